@@ -97,6 +97,11 @@ def resolve(name: str | Path) -> Source:
         return source
     if os.path.isfile(path) and path.suffix.lower() == ".csv":
         raise UsageError(f"{path} is a file. Make a source of it with `microbench import`.")
+    if runs := folder.runs_under(path):
+        raise UsageError(
+            f"{path} is a folder of runs. Name one, such as {runs[0]}, "
+            "or give the folder to `report`, `check` or `publish`."
+        )
     if os.path.exists(path):
         raise UsageError(f"{path} is not a run folder: it has no {folder.INFO}.")
     if looks_like_path:

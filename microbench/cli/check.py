@@ -8,13 +8,14 @@ from microbench.cli import options
 @click.option("--format", type=options.formats("table", "json"), default="table")
 def command(sources: tuple[str, ...], format: str) -> None:
     """Say whether each run's GPU is healthy. Exits 1 on a fail."""
-    from microbench.analysis import health
+    from microbench.analysis import health, many
     from microbench.analysis.compare import with_distinct_names
-    from microbench.analysis.sources import resolve_all
     from microbench.report.health import show
     from microbench.report.tables import as_json
 
-    cards = health.check(with_distinct_names(resolve_all(sources)))
+    resolved, unread = many.in_full(many.expand(sources))
+    options.warn_left_out(unread)
+    cards = health.check(with_distinct_names(resolved))
     if format == "json":
         options.echo(as_json(cards), nl=False)
     else:

@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -43,6 +44,13 @@ def echo(text: str, nl: bool = True) -> None:
         from microbench.report.tables import abandon_stdout
 
         abandon_stdout()
+
+
+def warn_left_out(unread: Iterable[tuple[str, str]]) -> None:
+    from microbench.report.tables import printable
+
+    for name, reason in unread:
+        click.echo(printable(f"Left out {name}: {reason}"), err=True)
 
 
 def write(text: str, output: Path | None) -> None:

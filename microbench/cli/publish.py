@@ -10,8 +10,10 @@ from microbench.cli import options
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="DIR")
 def command(sources: tuple[str, ...], output: Path) -> None:
     """Write or update a static site: an index, a page each, and comparisons."""
-    from microbench.analysis.sources import resolve_all
+    from microbench.analysis import many
     from microbench.report import site, site_folder
 
-    site_folder.write(output, site.files(resolve_all(sources)))
+    resolved, unread = many.in_full(many.expand(sources))
+    options.warn_left_out(unread)
+    site_folder.write(output, site.files(resolved))
     click.echo(f"Wrote {output / 'index.html'}", err=True)

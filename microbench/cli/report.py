@@ -11,12 +11,14 @@ from microbench.cli import options
 @options.figures
 def command(sources: tuple[str, ...], output: Path, figures: Path | None) -> None:
     """Write one offline HTML page."""
+    from microbench.analysis import many
     from microbench.analysis.compare import with_distinct_names
-    from microbench.analysis.sources import resolve_all
     from microbench.report import page
     from microbench.report.sections import sections
 
-    resolved = with_distinct_names(resolve_all(sources))
+    resolved, unread = many.in_full(many.expand(sources))
+    options.warn_left_out(unread)
+    resolved = with_distinct_names(resolved)
     drawn = sections(resolved, with_files=bool(figures))
     options.write(page.render(resolved, drawn), output)
     if figures:

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 INFO = "run.json"
 CASES = "cases.jsonl"
 ARRAYS = "arrays"
+# How far below a folder of runs a run may lie. A cluster's are at NODE/CARD.
+DEEPEST = 4
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,25 @@ class _Versioned(msgspec.Struct):
 
 def is_run(path: Path) -> bool:
     return os.path.isfile(path / INFO)
+
+
+def runs_under(parent: Path, depth: int = DEEPEST) -> list[Path]:
+    """With node2 before node10. What may be a damaged run is listed, so that it gets named."""
+    if not depth or not os.path.isdir(parent):
+        return []
+    found = []
+    for path in sorted(parent.iterdir(), key=_natural_order):
+        if path.name.startswith(".") or not os.path.isdir(path):
+            continue
+        if is_run(path) or os.path.isfile(path / CASES) or not os.access(path, os.R_OK | os.X_OK):
+            found.append(path)
+        elif not parent.resolve().is_relative_to(path.resolve()):  # A link may lead back up.
+            found += runs_under(path, depth - 1)
+    return found
+
+
+def _natural_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def read(path: Path) -> Run:

@@ -1,0 +1,104 @@
+"""The sources of a command that takes many, where a folder of runs stands for all of them."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from signal import SIG_IGN, SIGINT, signal
+from typing import NamedTuple, TypeVar
+
+from microbench.analysis import naming, sources
+from microbench.errors import UsageError
+from microbench.results import folder
+from microbench.results.source import Source
+
+T = TypeVar("T")
+# Below this, starting a process costs more than it saves. Each takes about 100 MiB.
+RUNS_PER_PROCESS, MOST_PROCESSES = 16, 8
+
+
+class Named(NamedTuple):
+    argument: str
+    name: str = ""  # Set for a run folder.
+    found: bool = False  # In a folder of runs, rather than typed.
+
+
+class Unread(NamedTuple):
+    name: str
+    reason: str
+
+
+def expand(arguments: Sequence[str]) -> list[Named]:
+    """A run that was found in a folder is named by its path from there, such as `node3/gpu0`."""
+    named = []
+    for argument in naming.split(arguments):
+        path = Path(os.path.expanduser(argument))
+        if folder.is_run(path):
+            named.append(Named(str(path), path.resolve().name))
+        elif runs := folder.runs_under(path):
+            named += [Named(str(run), str(run.relative_to(path)), True) for run in runs]
+        else:
+            named.append(Named(argument))
+    return named
+
+
+def each_once(named: Sequence[Named]) -> list[Named]:
+    """No run twice. Runs whose names clash are named by their paths from a common folder."""
+    unique: dict[Path | str, Named] = {}
+    for each in named:
+        unique.setdefault(Path(each.argument).resolve() if each.name else each.argument, each)
+    runs = {path: each for path, each in unique.items() if isinstance(path, Path)}
+    if any(count > 1 for count in Counter(each.name for each in runs.values()).values()):
+        common = os.path.commonpath([path.parent for path in runs])
+        unique |= {p: each._replace(name=str(p.relative_to(common))) for p, each in runs.items()}
+    return list(unique.values())
+
+
+def source(named: Named) -> Source:
+    if not named.name:
+        return sources.resolve(named.argument)
+    return sources.from_run(replace(folder.read(Path(named.argument)), alias=named.name))
+
+
+def attempt(read: Callable[[Named], T], named: Named) -> T | Unread:
+    """A mistyped name still raises: only a run folder can be damaged."""
+    if not named.name:
+        return read(named)
+    try:
+        return read(named)
+    except (UsageError, OSError) as error:
+        return Unread(named.name, str(error))
+    except Exception as error:  # A record can parse, and yet hold what no probe writes.
+        return Unread(named.name, f"{named.argument} is damaged: {error!r}.")
+
+
+def sorted_out(results: Iterable[T | Unread]) -> tuple[list[T], list[Unread]]:
+    good: list[T] = []
+    unread = []
+    for result in results:
+        if isinstance(result, Unread):
+            unread.append(result)
+        else:
+            good.append(result)
+    if not good:
+        others = f" Nor can the other {len(unread) - 1} be used." * (len(unread) > 1)
+        raise UsageError(unread[0].reason + others)
+    return good, unread
+
+
+def in_full(named: Sequence[Named]) -> tuple[list[Source], list[Unread]]:
+    """A damaged run is left out if it was found in a folder, and is an error if it was typed."""
+    return sorted_out(attempt(source, each) if each.found else source(each) for each in named)
+
+
+def in_parallel(read: Callable[[Named], T], named: Sequence[Named]) -> tuple[list[T], list[Unread]]:
+    """`read` should keep little of a run: a thousand whole ones do not fit in memory."""
+    processes = min(len(os.sched_getaffinity(0)), len(named) // RUNS_PER_PROCESS, MOST_PROCESSES)
+    if processes < 2:
+        return sorted_out(attempt(read, each) for each in named)
+    # Ctrl-C is this process's to answer: it cancels the work that has not begun.
+    with ProcessPoolExecutor(processes, initializer=signal, initargs=(SIGINT, SIG_IGN)) as pool:
+        return sorted_out(pool.map(partial(attempt, read), named, chunksize=4))

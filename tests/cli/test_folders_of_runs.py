@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from microbench.analysis import many
+from microbench.results import folder
+from tests.fakes.devices import B200
+from tests.fakes.runs import dram, write_run
+
+NAMES = ["node2/gpu0", "node2/gpu1", "node10/gpu0"]
+
+
+@pytest.fixture
+def parent(tmp_path):
+    for name in NAMES:
+        write_run(tmp_path / "fleet" / name, [dram(7000)], B200)
+    for name in ("logs", "kernels/sm_100a"):
+        (tmp_path / "fleet" / name).mkdir(parents=True)
+        (tmp_path / "fleet" / name / "a.json").write_text("{}")
+    return tmp_path / "fleet"
+
+
+def test_a_folder_stands_for_its_runs_in_natural_order(cli, parent):
+    cards = json.loads(cli("check", parent, "--format", "json").stdout)
+    assert [card["name"] for card in cards] == NAMES
+
+
+def test_runs_of_one_name_are_told_apart_by_their_paths_and_none_counts_twice(parent):
+    named = many.expand([str(parent / "node2"), *(str(parent / name) for name in NAMES)])
+    assert [each.name for each in many.each_once(named)] == NAMES
+
+
+def test_a_link_back_up_does_not_loop_or_repeat_a_run(parent):
+    (parent / "node2/up").symlink_to(parent)
+    assert [each.name for each in many.each_once(many.expand([str(parent)]))] == NAMES
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda run: (run / folder.INFO).write_text("{"),
+        lambda run: (run / folder.INFO).unlink(),
+        lambda run: (run / folder.CASES).write_text("[]\n"),
+        lambda run: (run / folder.CASES).write_text(
+            (run / folder.CASES).read_text().replace("bandwidth.dram", "bandwidth.scaling", 1)
+            .replace('"op":"read"', '"level":"dram"')
+        ),
+    ],
+)  # fmt: skip
+def test_a_damaged_run_is_named_and_does_not_lose_the_page(cli, parent, tmp_path, damage):
+    damage(parent / NAMES[1])
+    done = cli("report", parent, "-o", tmp_path / "page.html")
+    assert done.exit_code == 0
+    assert f"Left out {NAMES[1]}: " in done.stderr
+    assert NAMES[2] in (tmp_path / "page.html").read_text()
+
+
+def test_a_site_has_a_page_for_each_run_of_a_folder(cli, parent, tmp_path):
+    assert cli("publish", parent, "-o", tmp_path / "site").exit_code == 0
+    pages = {path.name for path in (tmp_path / "site/devices").iterdir()}
+    assert pages == {name.replace("/", "-") for name in NAMES}
+
+
+def test_a_command_for_one_source_says_which_to_name(cli, parent):
+    done = cli("show", parent)
+    assert done.exit_code == 2
+    assert f"a folder of runs. Name one, such as {parent / NAMES[0]}" in done.stderr
+    assert cli("check", parent / "logs").exit_code == 2

@@ -3,11 +3,21 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from microbench.api import Compared, Results, compare, load, run
+    from microbench.api import Compared, Results, Runs, Slurm, compare, load, run, run_many
     from microbench.errors import MicrobenchError
 
 __version__ = "0.1.0"
-__all__ = ["Compared", "MicrobenchError", "Results", "compare", "load", "run"]
+__all__ = [
+    "Compared",
+    "MicrobenchError",
+    "Results",
+    "Runs",
+    "Slurm",
+    "compare",
+    "load",
+    "run",
+    "run_many",
+]
 
 
 def __getattr__(name: str) -> Any:

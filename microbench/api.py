@@ -1,6 +1,10 @@
 """The public functions. This is the one place that ties the runner to the report."""
 
+import multiprocessing
+import os
+import signal
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -13,12 +17,32 @@ from microbench.analysis.compare import gate
 from microbench.errors import MicrobenchError, UsageError
 from microbench.report import findings
 from microbench.report.comparison import data, text
+from microbench.results import folder
 from microbench.results.source import Source
+from microbench.runner.cluster.options import Slurm
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["Compared", "MicrobenchError", "Results", "compare", "load", "run"]
+    from microbench.runner.parent import Outcome
+
+__all__ = [
+    "Compared",
+    "MicrobenchError",
+    "Results",
+    "Runs",
+    "Slurm",
+    "compare",
+    "load",
+    "run",
+    "run_many",
+]
+
+MOST_REPORT_WRITERS = 8
+OWN_PLAN = (
+    "A resumed run keeps its own plan and folder: "
+    "leave out --suite, --probe, --config, --set and --out."
+)
 
 
 class Results:
@@ -47,6 +71,28 @@ class Results:
 
         rows = [findings.record(finding) for finding in self._source.findings]
         return pandas.DataFrame(rows, columns=[*findings.COLUMNS, "headline", "cases"])
+
+
+class Runs:
+    """The runs of several cards, under one folder.
+
+    `problems` says, by name, what went wrong with each card or node that did not run every case
+    without a failure.
+    """
+
+    def __init__(self, path: Path, outcomes: "list[Outcome]") -> None:
+        self._outcomes = outcomes
+        self.path = path
+        self.problems = {each.name: each.problem for each in outcomes if each.problem}
+
+    def __repr__(self) -> str:
+        runs = sum(bool(each.path) for each in self._outcomes)
+        return f"<Runs in {self.path}: {runs} runs, {len(self.problems)} problems>"
+
+    @cached_property
+    def results(self) -> dict[str, Results]:
+        """By the name of each run folder, unfinished ones included."""
+        return {each.name: load(each.path) for each in self._outcomes if each.path}
 
 
 class Compared:
@@ -101,10 +147,13 @@ def run(
 
     A case that fails raises nothing: see the `status` column of the measurements.
     """
-    from microbench.runner import execute
+    from microbench.gpu.device import is_several
+    from microbench.runner import execute, parent
     from microbench.runner.plan import Plan
     from microbench.runner.progress import Progress
 
+    if is_several(str(device)) or (resume and parent.is_parent(Path(resume).expanduser())):
+        raise UsageError("microbench.run measures one GPU. For several, call microbench.run_many.")
     display = Progress(quiet=not progress)
     if resume is None:
         plan = Plan(suite, probe, config, set)
@@ -112,10 +161,7 @@ def run(
         Thread(target=import_module, args=["microbench.report.page"]).start()
         path = execute.start(plan, str(device), _path(out), _path(kernels), display)
     elif suite or probe or config or set or out:
-        raise UsageError(
-            "A resumed run keeps its own plan and folder: "
-            "leave out --suite, --probe, --config, --set and --out."
-        )
+        raise UsageError(OWN_PLAN)
     else:
         path = execute.resume(Path(resume).expanduser(), str(device), _path(kernels), display)
     with execute.resumable(path):
@@ -124,6 +170,89 @@ def run(
         source = sources.resolve(path)
         page.write_beside_record(source)
     return Results(source)
+
+
+def run_many(
+    suite: str | Sequence[str] = (),
+    *,
+    probe: str | Sequence[str] = (),
+    config: str | Path | None = None,
+    set: Mapping[str, object] | None = None,
+    devices: str | Sequence[int | str] = "all",
+    slurm: Slurm | None = None,
+    out: str | Path | None = None,
+    resume: str | Path | None = None,
+    kernels: str | Path | None = None,
+    progress: bool = True,
+) -> Runs:
+    """Measures several GPUs at once, here or on the nodes of a cluster, into a run folder each.
+
+    A bad card or node raises nothing: see `problems`.
+    """
+    from microbench.gpu import device
+    from microbench.runner import cards, execute, parent
+    from microbench.runner.cluster import campaign
+    from microbench.runner.config import split_values
+    from microbench.runner.progress import Progress
+
+    display, built, path = Progress(quiet=not progress), _path(kernels), _path(resume)
+    wanted = ",".join(map(str, split_values(devices)))
+    if (slurm or path) and device.names(wanted) != [device.ALL]:
+        raise UsageError(
+            "A resumed folder finds its own cards, and a job on Slurm measures all that it is "
+            "given: leave out --device."
+        )
+    if path is None:
+        request = parent.Request.of(suite, probe, config, set)
+        if slurm:
+            path = campaign.start(request, slurm, _path(out), built, display, _write_reports)
+        else:
+            path = cards.start(request, wanted, _path(out), built, display)
+    elif suite or probe or config or set or out:
+        raise UsageError(OWN_PLAN)
+    elif (path / parent.JOBS).is_file():
+        campaign.resume(path, slurm or Slurm(), built, display, _write_reports)
+    elif not parent.is_parent(path):
+        raise UsageError(
+            f"{path} is not the parent folder of several runs. "
+            "To resume one run, give its folder and one --device, with no cluster options."
+        )
+    elif slurm:
+        raise UsageError(f"{path} did not begin on Slurm: leave out the cluster options.")
+    else:
+        cards.resume(path, built, display)
+    on_cluster = (path / parent.JOBS).is_file()
+    outcomes = campaign.outcomes(path) if on_cluster else parent.outcomes(path)
+    runs = [each.path for each in outcomes if each.path]
+    with execute.resumable(path):
+        # Nodes write their own, unless their jobs were cut short.
+        _write_reports([r for r in runs if not (on_cluster and _has_current_report(r))])
+    return Runs(path, outcomes)
+
+
+def _has_current_report(path: Path) -> bool:
+    report, cases = path / "report.html", path / folder.CASES
+    return report.exists() and cases.exists() and report.stat().st_mtime >= cases.stat().st_mtime
+
+
+def _write_reports(paths: list[Path]) -> None:
+    """Called once every card has stopped, so that drawing takes no CPU from a measurement."""
+    if not paths:
+        return
+    import_module("microbench.report.page")  # Once, for all of the writers.
+    with ProcessPoolExecutor(
+        min(len(paths), len(os.sched_getaffinity(0)), MOST_REPORT_WRITERS),
+        multiprocessing.get_context("fork"),  # Any other way runs the caller's script again.
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_DFL),
+    ) as writers:
+        list(writers.map(_write_report, paths))
+
+
+def _write_report(path: Path) -> None:
+    from microbench.report import page
+
+    page.write_beside_record(sources.resolve(path))
 
 
 def _path(given: str | Path | None) -> Path | None:

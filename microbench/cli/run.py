@@ -1,9 +1,16 @@
+import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from microbench.cli import options
 from microbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from microbench.api import Runs
+
+COUNTS = ("ok", "skipped", "failed", "not run")
 
 
 @click.command("run")
@@ -11,54 +18,120 @@ from microbench.errors import UsageError
 @click.option("--probe", "probes", multiple=True, metavar="NAME", help="One probe. Repeatable.")
 @click.option("--config", metavar="NAME|FILE", help="A preset or a TOML file.  [default: quick]")
 @options.assignments
-@options.device
+@click.option(
+    "--device",
+    "devices",
+    multiple=True,
+    metavar="N|UUID|all",
+    help="By CUDA's number or by UUID; several as 0,2.  [default: 0]",
+)
 @click.option("--out", type=options.PATH, metavar="DIR", help="[default: runs/DEVICE-TIMESTAMP]")
 @click.option("--resume", type=options.PATH, metavar="DIR", help="Finish an interrupted run.")
 @click.option("--kernels", type=options.PATH, metavar="DIR", help="Use `microbench build`'s.")
 @click.option("--dry-run", is_flag=True, help="List the cases, and run none.")
-@click.option("--arch", metavar="sm_XX", help="With --dry-run: plan for this, with no GPU.")
+@click.option(
+    "--arch",
+    "archs",
+    multiple=True,
+    metavar="sm_XX",
+    help="With --dry-run: plan for this, with no GPU. On Slurm: build for this.",
+)
+@click.option("--partition", metavar="NAME", help="Run on Slurm, in this partition.")
+@click.option("--nodes", multiple=True, metavar="LIST|N|all", help="Slurm: such as 'gpu[01-04]'.")
+@click.option("--time", metavar="TIME", help="Slurm: each job's limit, such as 15m.")
+@click.option("--wait", metavar="TIME", help="Slurm: give up on a pending job.  [default: 30m]")
+@click.option("--gpus-per-node", type=int, metavar="N", help="Slurm: [default: the whole node]")
+@click.option("--account", metavar="NAME", help="Slurm: the account to charge.")
+@click.option("--sbatch", multiple=True, metavar="NAME=VALUE", help="Slurm: any other option.")
 def command(
     suites: tuple[str, ...],
     probes: tuple[str, ...],
     config: str | None,
     assignments: tuple[str, ...],
-    device: str,
+    devices: tuple[str, ...],
     out: Path | None,
     resume: Path | None,
     kernels: Path | None,
     dry_run: bool,
-    arch: str | None,
+    archs: tuple[str, ...],
+    **cluster: Any,
 ) -> None:
-    """Measure a GPU, and write a run folder with its report."""
-    overrides = options.overrides(assignments)
-    if arch and not dry_run:
-        raise UsageError("--arch goes with --dry-run. A real run uses its GPU's architecture.")
+    """Measure one GPU, several, or a cluster's, and write a run folder with a report for each."""
+    from microbench.gpu import device
+    from microbench.report.tables import printable
+    from microbench.runner import parent
+    from microbench.runner.cluster.options import Slurm
+
+    overrides, wanted = options.overrides(assignments), ",".join(devices)
+    cluster["nodes"] = ",".join(cluster["nodes"]) or None
+    slurm = Slurm(**cluster, arch=archs) if Slurm(**cluster) != Slurm() else None
+    if archs and not (dry_run or slurm):
+        raise UsageError(
+            "--arch goes with --dry-run or --partition. A run here uses its GPU's architecture."
+        )
     if dry_run and resume:
         raise UsageError("--dry-run plans a new run. `microbench show DIR` says what a run lacks.")
+    several = bool(
+        slurm or device.is_several(wanted) or (resume and parent.is_parent(resume.expanduser()))
+    )
+    if not devices:
+        wanted = device.ALL if several else "0"
+    elif not several:
+        wanted = next(iter(device.names(wanted)), wanted)
+
     if dry_run:
-        from microbench.report.tables import printable
+        from microbench.runner.cluster import campaign
         from microbench.runner.plan import Plan
         from microbench.runner.preview import preview
 
-        for line in preview(Plan(suites, probes, config, overrides), arch, device):
+        plan = Plan(suites, probes, config, overrides)
+        for line in (
+            campaign.dry_run(plan, slurm, kernels.expanduser() if kernels else None)
+            if slurm
+            else (line for arch in archs or [None] for line in preview(plan, arch, wanted))
+        ):
             options.echo(printable(line))
         return
 
     from microbench import api
     from microbench.report.findings import print_table
 
-    source = api.run(
-        suites,
-        probe=probes,
-        config=config,
-        set=overrides,
-        device=device,
-        out=out,
-        resume=resume,
-        kernels=kernels,
-    )._source
+    common: dict[str, Any] = {"probe": probes, "config": config, "set": overrides}
+    common |= {"out": out, "resume": resume, "kernels": kernels}
+    if several:
+        runs = api.run_many(suites, devices=wanted, slurm=slurm, **common)
+        _summarise(runs)
+        raise SystemExit(1 if runs.problems else 0)
+    source = api.run(suites, device=wanted, **common)._source
     assert source.run
     print_table(source)
     options.echo(f"Report: {source.run.path / 'report.html'}")
     if source.run.with_status("failed"):
         raise SystemExit(1)
+
+
+def _summarise(runs: "Runs") -> None:
+    from microbench.report.tables import Table, printable, stdout
+
+    console, outcomes, path = stdout(), runs._outcomes, shlex.quote(str(runs.path))
+    rows = [
+        (each.name, each.uuid_start, each.device, *map(str, each.counts or [""] * len(COUNTS)))
+        for each in outcomes
+        if each.uuid_start
+    ]
+    if rows:
+        console.print(Table(("run", "UUID", "GPU", *COUNTS), rows, COUNTS).terminal())
+    for each in outcomes:
+        if each.problem:
+            console.print(printable(f"{each.name}: {each.problem}"), style="red", soft_wrap=True)
+    whole = sum(not each.problem for each in outcomes)
+    lines = [f"{whole} of {len(rows)} GPUs finished with no failed case."] if rows else []
+    if nodes := len(outcomes) - len(rows):
+        lines.append(f"{nodes} {'node' if nodes == 1 else 'nodes'} did not finish.")
+    if not all(each.finished for each in outcomes):
+        lines.append(f"To go on: microbench run --resume {path}")
+    if any(each.path for each in outcomes):
+        lines.append(f"Health:   microbench check {path}")
+        lines.append(f"Report:   microbench report {path} -o fleet.html")
+    for line in lines:
+        options.echo(printable(line))

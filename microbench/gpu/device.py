@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import uuid
 from typing import Any
 
@@ -10,6 +11,8 @@ from microbench.errors import UnusableError, UsageError
 from microbench.gpu import toolchain
 from microbench.gpu.telemetry import Telemetry
 from microbench.results.records import Device
+
+ALL = "all"
 
 
 class DriverError(Exception):
@@ -41,6 +44,41 @@ def _visible_uuids(driver: Any) -> list[str]:
         str(uuid.UUID(bytes=bytes(checked(get_uuid(checked(driver.cuDeviceGet(ordinal)))).bytes)))
         for ordinal in range(checked(driver.cuDeviceGetCount()))
     ]
+
+
+def visible() -> list[str]:
+    """The UUID of each GPU, in CUDA's order."""
+    require_driver()
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise UnusableError(f"cuda-bindings is missing. {toolchain.install_remedy()}") from error
+    return _visible_uuids(driver)
+
+
+def card_id(card_uuid: str) -> str:
+    return hashlib.sha256(card_uuid.encode()).hexdigest()[:16]
+
+
+def names(given: str) -> list[str]:
+    """Each GPU in `0,2`, `0 2`, `0-3` or `all`."""
+    found = []
+    for word in re.findall(r"[^,;\s]+", given.lower()):
+        span = re.fullmatch(r"(\d{1,3})-(\d{1,3})", word)
+        found += [str(n) for n in range(int(span[1]), int(span[2]) + 1)] if span else [word]
+    return found
+
+
+def is_several(given: str) -> bool:
+    """By how it is written, so that a command has the same kind of result on every machine."""
+    return ALL in names(given) or len(names(given)) > 1
+
+
+def select_several(given: str, uuids: list[str]) -> list[int]:
+    """CUDA's ordinals. A card that is named twice comes once."""
+    wanted = names(given) or [given]
+    named = {select(name, uuids) for name in wanted if name != ALL}
+    return list(range(len(uuids))) if ALL in wanted else sorted(named)
 
 
 def select(wanted: str, uuids: list[str]) -> int:
@@ -95,7 +133,7 @@ def find(wanted: str, driver: Any, nvml: Any) -> tuple[int, Device, Telemetry]:
         shared_per_block=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         shared_per_sm=attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
         threads_per_sm=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
-        card_id=hashlib.sha256(uuids[ordinal].encode()).hexdigest()[:16],
+        card_id=card_id(uuids[ordinal]),
         max_sm_clock_mhz=attribute("CLOCK_RATE") / 1000 or None,
         memory_clock_mhz=attribute("MEMORY_CLOCK_RATE") / 1000 or None,
         memory_bus_bits=attribute("GLOBAL_MEMORY_BUS_WIDTH") or None,

@@ -53,6 +53,8 @@ class Probe(ABC):
     companions: ClassVar[tuple[Case, ...]] = ()
     # How code for a feature that none of our GPUs has is checked, beyond compiling and the audit.
     checked_by: ClassVar[Mapping[Feature, str]] = {}
+    # When several GPUs are measured at once, the others rest during such a probe's cases.
+    shares_host_link: ClassVar[bool] = False
 
     def meaningless(self, axes: Axes) -> str | None:
         """Why these values make no case. A sweep leaves such combinations out."""

@@ -4,20 +4,20 @@ import re
 import shlex
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
 from microbench import __version__
 from microbench.errors import MicrobenchError, UnusableError, UsageError
-from microbench.gpu.builder import Builder
 from microbench.gpu.kernel import Kernel
 from microbench.gpu.outcomes import Failure
-from microbench.gpu.prebuilt import Prebuilt, targets
+from microbench.gpu.prebuilt import targets
 from microbench.probes.registry import all_probes
 from microbench.results import folder
 from microbench.results.records import FORMAT_VERSION, Case, CaseResult, Device, RunInfo, Sampling
+from microbench.runner.host import AnyBuilder, Host, Turns, new_builder
 from microbench.runner.messages import Done
 from microbench.runner.plan import Plan, kernels_of, skip_reason
 from microbench.runner.progress import Progress
@@ -31,11 +31,17 @@ class Interrupted(KeyboardInterrupt):
 
 
 def start(
-    plan: Plan, wanted: str, out: Path | None, kernels: Path | None, progress: Progress
+    plan: Plan,
+    wanted: str,
+    out: Path | None,
+    kernels: Path | None,
+    progress: Progress,
+    host: Host | None = None,
 ) -> Path:
+    """`host` is given when other GPUs are measured at the same time."""
     if out:
         folder.require_unused(out)
-    with _equipped(wanted, kernels) as (supervisor, builder):
+    with _equipped(wanted, kernels, host) as (supervisor, builder):
         device, started = supervisor.device, datetime.now(UTC)
         config = plan.resolve(device.arch)
         builder.start(_needed(config.cases, device))
@@ -49,13 +55,15 @@ def start(
             software=supervisor.software | builder.versions,
             probes={case.probe: all_probes()[case.probe].version for case in config.cases},
         )
-        path = out or _default_folder(device, started)
+        path = out or default_folder(device.name, started)
         folder.create(path, info)
-        _finish(path, supervisor, builder, progress)
+        _finish(path, supervisor, builder, progress, host)
     return path
 
 
-def resume(path: Path, wanted: str, kernels: Path | None, progress: Progress) -> Path:
+def resume(
+    path: Path, wanted: str, kernels: Path | None, progress: Progress, host: Host | None = None
+) -> Path:
     run = folder.read(path)
     if not run.unfinished:
         return path
@@ -64,7 +72,7 @@ def resume(path: Path, wanted: str, kernels: Path | None, progress: Progress) ->
             raise UsageError(
                 f"The method of {name} has changed since {path} began. Start a new run."
             )
-    with _equipped(wanted, kernels) as (supervisor, builder):
+    with _equipped(wanted, kernels, host) as (supervisor, builder):
         began, found = run.info.device, supervisor.device
         if found.card_id != began.card_id:
             raise UsageError(
@@ -78,17 +86,23 @@ def resume(path: Path, wanted: str, kernels: Path | None, progress: Progress) ->
                     "A run has one set of software: restore it, or start a new run."
                 )
         builder.start(_needed(run.unfinished, found))
-        _finish(path, supervisor, builder, progress)
+        _finish(path, supervisor, builder, progress, host)
     return path
 
 
 @contextmanager
-def _equipped(wanted: str, kernels: Path | None) -> Iterator[tuple[Supervisor, Builder | Prebuilt]]:
+def _equipped(
+    wanted: str, kernels: Path | None, host: Host | None
+) -> Iterator[tuple[Supervisor, AnyBuilder]]:
     if kernels:
         targets(kernels)  # A wrong path is said before any GPU is looked for.
-    with Supervisor(wanted) as supervisor:
+    with Supervisor(wanted, host.halt if host else None) as supervisor:
         arch = supervisor.device.arch
-        with Prebuilt(arch, kernels) if kernels else Builder(arch) as builder:
+        with (
+            nullcontext(host.builder(arch, kernels))
+            if host
+            else new_builder(arch, kernels) as builder
+        ):
             compiler, driver = builder.versions["nvrtc"], supervisor.software["cuda"]
             if int(float(compiler)) > float(driver):
                 raise UnusableError(
@@ -104,8 +118,8 @@ def _needed(cases: list[Case], device: Device) -> Iterator[Kernel]:
             yield from kernels_of(case, device.arch)
 
 
-def _default_folder(device: Device, started: datetime) -> Path:
-    name = re.sub(r"[^a-z0-9]+", "-", device.name.lower().removeprefix("nvidia")).strip("-")
+def default_folder(subject: str, started: datetime) -> Path:
+    name = re.sub(r"[^a-z0-9]+", "-", subject.lower().removeprefix("nvidia")).strip("-")
     stem = f"runs/{name}-{started.astimezone():%Y%m%d-%H%M%S}"
     paths = (Path(stem if attempt == 1 else f"{stem}-{attempt}") for attempt in count(1))
     return next(path for path in paths if not path.exists())
@@ -126,20 +140,25 @@ def resumable(path: Path) -> Iterator[None]:
 
 
 def _finish(
-    path: Path, supervisor: Supervisor, builder: Builder | Prebuilt, progress: Progress
+    path: Path, supervisor: Supervisor, builder: AnyBuilder, progress: Progress, host: Host | None
 ) -> None:
-    with resumable(path), folder.Appender(path) as appender:
+    turns = host.turns if host else Turns()
+    # Among several cards, it is their parent folder that is resumed.
+    with nullcontext() if host else resumable(path), folder.Appender(path) as appender:
         run = folder.read(path)
         cases, device = run.unfinished, supervisor.device
         with progress.running(device, len(run.cases), len(run.info.config.cases)):
             first_lingering = next((c for c in cases if _lingers(c, device)), None)
             for case in cases:
                 progress.begin(case)
-                if case is first_lingering:
-                    # A rehearsal, so that it meets the GPU as the later ones will, and cooled.
-                    run_case(case, run.info.config.sampling, supervisor, builder)
-                    time.sleep(LINGERING_REST_S)
-                done = run_case(case, run.info.config.sampling, supervisor, builder)
+                # The watchdog starts once the turn has come.
+                with turns.take(alone=all_probes()[case.probe].shares_host_link) as waited:
+                    supervisor.idled |= waited
+                    if case is first_lingering:
+                        # A rehearsal, so that it meets the GPU as the later ones will, and cooled.
+                        run_case(case, run.info.config.sampling, supervisor, builder)
+                        time.sleep(LINGERING_REST_S)
+                    done = run_case(case, run.info.config.sampling, supervisor, builder)
                 appender.append(done.result, done.arrays)
                 progress.end(done.result)
 
@@ -149,9 +168,7 @@ def _lingers(case: Case, device: Device) -> bool:
     return runs and all_probes()[case.probe].lingers(case.axes)
 
 
-def run_case(
-    case: Case, sampling: Sampling, supervisor: Supervisor, builder: Builder | Prebuilt
-) -> Done:
+def run_case(case: Case, sampling: Sampling, supervisor: Supervisor, builder: AnyBuilder) -> Done:
     device, started = supervisor.device, time.monotonic()
     if reason := skip_reason(case, device.arch, device.shared_per_block):
         return Done(CaseResult.of(case, "skipped", reason))

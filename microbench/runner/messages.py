@@ -10,6 +10,11 @@ class Job(Struct):
     case: Case
     sampling: Sampling
     cubins: dict[str, str]
+    wake: bool = False  # The GPU has been left idle.
+
+
+class Visible(Struct, tag=True):
+    uuids: list[str]
 
 
 class Ready(Struct, tag=True):
@@ -34,4 +39,4 @@ class Done(Struct, tag=True):
     worker_usable: bool = True
 
 
-Reply = Ready | Refused | Allow | Done
+Reply = Visible | Ready | Refused | Allow | Done

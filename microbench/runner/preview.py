@@ -3,13 +3,19 @@
 from collections.abc import Iterator
 
 from microbench import arch
-from microbench.errors import UnusableError
+from microbench.errors import MicrobenchError, UnusableError
+from microbench.gpu import device
 from microbench.runner.plan import Plan, skip_reason
-from microbench.runner.supervisor import Supervisor
+from microbench.runner.supervisor import Supervisor, visible_gpus
+
+NO_GPU_REMEDY = "To plan with no GPU, add --arch sm_90."
 
 
 def preview(plan: Plan, arch_name: str | None, wanted: str) -> Iterator[str]:
     """A line a case, for the named architecture or else for the GPU."""
+    if not arch_name and device.is_several(wanted):
+        yield from _for_several(plan, wanted)
+        return
     if arch_name:
         target = arch.parse(arch_name)
         shared_per_block = target.shared_per_block
@@ -19,7 +25,34 @@ def preview(plan: Plan, arch_name: str | None, wanted: str) -> Iterator[str]:
                 target = supervisor.device.arch
                 shared_per_block = supervisor.device.shared_per_block
         except UnusableError as error:
-            raise UnusableError(f"{error} To plan with no GPU, add --arch sm_90.") from error
+            raise UnusableError(f"{error} {NO_GPU_REMEDY}") from error
+    yield from _cases(plan, target, shared_per_block)
+
+
+def _for_several(plan: Plan, wanted: str) -> Iterator[str]:
+    """The cases once for each kind of card."""
+    try:
+        uuids = visible_gpus()
+    except UnusableError as error:
+        raise UnusableError(f"{error} {NO_GPU_REMEDY}") from error
+    kinds: dict[tuple[str, int], list[str]] = {}
+    unusable = []
+    for number in device.select_several(wanted, uuids):
+        try:
+            with Supervisor(uuids[number]) as supervisor:
+                gpu = supervisor.device
+            kind = (gpu.arch.target, gpu.shared_per_block)
+            kinds.setdefault(kind, []).append(f"gpu{number}: {gpu.name}")
+        except MicrobenchError as error:
+            unusable.append(f"gpu{number} would not run: {error}")
+    for (target, shared_per_block), cards in kinds.items():
+        yield from _cases(plan, arch.parse(target), shared_per_block)
+        yield from (f"  {card}" for card in cards)
+    if unusable:
+        raise UnusableError("\n".join(unusable))
+
+
+def _cases(plan: Plan, target: arch.Arch, shared_per_block: int) -> Iterator[str]:
     cases, skipped = plan.resolve(target).cases, 0
     for case in cases:
         reason = skip_reason(case, target, shared_per_block)

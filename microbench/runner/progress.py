@@ -1,7 +1,9 @@
 """Progress on stderr: a bar on a terminal, and a line a case in a log."""
 
+import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
@@ -18,6 +20,7 @@ class Progress:
         )
         case = Column(ratio=1, no_wrap=True, overflow="ellipsis")
         self._bar = bars.Progress(
+            bars.TextColumn("{task.fields[label]}", markup=False),
             bars.BarColumn(bar_width=20),
             bars.MofNCompleteColumn(),
             bars.TimeElapsedColumn(),
@@ -27,18 +30,35 @@ class Progress:
             transient=True,
             disable=not self._console.is_interactive,
         )
-        self._task = self._bar.add_task("")
+        self._label = ""
+        self._task = self._bar.add_task("", label="", visible=False)
 
-    def _say(self, text: str, style: str = "") -> None:
-        self._console.print(text, style=style, soft_wrap=True)
+    def lane(self, label: str) -> Self:
+        """Another bar of the same display, for use within `showing`."""
+        lane = copy.copy(self)
+        lane._label = label
+        lane._task = self._bar.add_task("starting", total=None, label=label)
+        return lane
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        with self._bar:
+            yield
+
+    def say(self, text: str, style: str = "") -> None:
+        label = f"{self._label}: " if self._label else ""
+        self._console.print(label + text, style=style, soft_wrap=True)
+
+    def status(self, text: str, finished: int | None = None, total: int | None = None) -> None:
+        self._bar.update(self._task, description=text, completed=finished, total=total)
 
     @contextmanager
     def running(self, device: Device, finished: int, total: int) -> Iterator[None]:
-        self._say(f"{device.name} ({device.arch.target}): {total - finished} cases to run")
+        self.say(f"{device.name} ({device.arch.target}): {total - finished} cases to run")
         if device.other_processes:
-            self._say("Another process is using this GPU, so figures may be low.", "yellow")
-        self._bar.reset(self._task, completed=finished, total=total)
-        with self._bar:
+            self.say("Another process is using this GPU, so figures may be low.", "yellow")
+        self._bar.reset(self._task, completed=finished, total=total, visible=True)
+        with nullcontext() if self._label else self.showing():
             yield
 
     def begin(self, case: Case) -> None:
@@ -48,11 +68,11 @@ class Progress:
     def end(self, result: CaseResult) -> None:
         self._bar.advance(self._task)
         if result.status == "failed" or self._bar.disable:
-            task, first = self._bar.tasks[0], next(iter(result.metrics), None)
+            task, first = self._bar.tasks[self._task], next(iter(result.metrics), None)
             outcome = (
                 quantity(first.value, first.unit) + " (emulated)" * result.emulated
                 if first
                 else f"{result.status}: {result.reason}"
             )
             style = "red" if result.status == "failed" else ""
-            self._say(f"[{task.completed}/{task.total}] {result.id}: {outcome}", style)
+            self.say(f"[{task.completed}/{task.total}] {result.id}: {outcome}", style)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import IO, Self
@@ -16,11 +17,13 @@ import msgspec
 from microbench.errors import UnusableError, UsageError
 from microbench.probes.probe import Probe
 from microbench.results.records import Case, CaseResult, Sampling
-from microbench.runner.messages import Allow, Done, Job, Ready, Refused, Reply
+from microbench.runner.messages import Allow, Done, Job, Ready, Refused, Reply, Visible
 
 WORKER_MODULE = "microbench.runner.worker"
 START_TIMEOUT_S = 180
 EXIT_TIMEOUT_S = 60
+HALT_CHECK_S = 0.2
+SIGNAL_SPREAD_S = 3
 # A step may take this many times its estimate, on top of the config's timeout.
 ESTIMATE_MARGIN = 4
 # These would make cuBLASLt compute in another precision than the one that the case names.
@@ -45,14 +48,15 @@ def _drain(stream: IO[bytes] | None, keep: Callable[[bytes], None]) -> threading
 
 
 class _Worker:
-    def __init__(self, wanted: str) -> None:
+    def __init__(self, wanted: str | None, halt: threading.Event | None = None) -> None:
+        self._halt = halt or threading.Event()
         environment = {k: v for k, v in os.environ.items() if not k.startswith(HIDDEN_VARIABLES)}
         # The worker imports what we import, whatever the current folder holds.
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         # The CPU's reference products are small, and a thread pool would only spin.
         environment["OPENBLAS_NUM_THREADS"] = "1"
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", WORKER_MODULE, wanted],
+            [sys.executable, "-P", "-m", WORKER_MODULE, *([] if wanted is None else [wanted])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -71,17 +75,46 @@ class _Worker:
             self._process.stdin.flush()
 
     def receive(self, timeout: float) -> Reply:
-        try:
-            line = self._replies.get(timeout=timeout)
-        except queue.Empty:
-            raise WorkerLost(f"hung: no answer within {timeout:.0f} s") from None
+        line = self._next_line(timeout)
         if not line.endswith(b"\n"):
             raise WorkerLost(self._cause_of_death())
         reply: Reply = msgspec.json.decode(line, type=Reply)
         return reply
 
+    def _next_line(self, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
+        while not self._halt.is_set():
+            try:
+                return self._replies.get(timeout=HALT_CHECK_S)
+            except queue.Empty:
+                if time.monotonic() > deadline and self._replies.empty():
+                    raise WorkerLost(f"hung: no answer within {timeout:.0f} s") from None
+        raise KeyboardInterrupt
+
+    def greeting(self) -> Visible | Ready:
+        try:
+            reply = self.receive(START_TIMEOUT_S)
+        except WorkerLost as lost:
+            reply = Refused(
+                f"The GPU could not be opened: {lost}. Check it with `nvidia-smi`.",
+                UnusableError.exit_code,
+            )
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if isinstance(reply, Visible | Ready):
+            return reply
+        self.stop()
+        assert isinstance(reply, Refused)
+        raise (UsageError if reply.exit_code == UsageError.exit_code else UnusableError)(
+            reply.message
+        )
+
     def _cause_of_death(self) -> str:
         code = self.stop() or 0
+        if code == -signal.SIGTERM:
+            # A scheduler that ends a job signals its processes one by one. That is no failed case.
+            time.sleep(SIGNAL_SPREAD_S)
         self._stderr_thread.join(1)
         last_words = b"".join(self._stderr).decode(errors="replace").strip().rpartition("\n")[2]
         cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
@@ -97,9 +130,20 @@ class _Worker:
         return self._process.returncode
 
 
+def visible_gpus() -> list[str]:
+    """Their UUIDs, in CUDA's order. A worker asks, since a sick driver can hang whoever does."""
+    worker = _Worker(None)
+    reply = worker.greeting()
+    worker.stop()
+    assert isinstance(reply, Visible)
+    return reply.uuids
+
+
 class Supervisor:
-    def __init__(self, wanted: str) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: str, halt: threading.Event | None = None) -> None:
+        """Setting `halt` is Ctrl-C for a supervisor outside the main thread."""
+        self._wanted, self._halt = wanted, halt
+        self.idled = False  # Set it, and the GPU is brought up to its clock before the next case.
         self._worker: _Worker | None = None
         ready = self._start()
         self.device, self.software = ready.device, ready.software
@@ -111,24 +155,17 @@ class Supervisor:
         self._stop()
 
     def _start(self) -> Ready:
-        self._worker = _Worker(self._wanted)
-        try:
-            reply = self._worker.receive(START_TIMEOUT_S)
-        except WorkerLost as lost:
-            reply = Refused(
-                f"The GPU could not be opened: {lost}. Check it with `nvidia-smi`.",
-                UnusableError.exit_code,
-            )
-        except KeyboardInterrupt:
-            self._stop()
-            raise
-        if isinstance(reply, Ready):
-            return reply
-        self._stop()
-        assert isinstance(reply, Refused)
-        raise (UsageError if reply.exit_code == UsageError.exit_code else UnusableError)(
-            reply.message
-        )
+        worker = _Worker(self._wanted, self._halt)
+        reply = worker.greeting()
+        assert isinstance(reply, Ready)
+        self._worker = worker
+        return reply
+
+    def _restart(self) -> None:
+        with contextlib.suppress(UsageError):  # The driver no longer lists it.
+            if self._start().device.card_id == self.device.card_id:
+                return
+        raise UnusableError("The GPU that this run began on is gone. Check `nvidia-smi`.")
 
     def _stop(self) -> None:
         if self._worker:
@@ -136,11 +173,12 @@ class Supervisor:
         self._worker = None
 
     def measure(self, probe: Probe, case: Case, sampling: Sampling, cubins: dict[str, str]) -> Done:
-        if not self._worker and self._start().device.card_id != self.device.card_id:
-            raise UnusableError("The GPU that this run began on is gone. Check `nvidia-smi`.")
+        if not self._worker:
+            self._restart()
         assert self._worker
         name = f"{type(probe).__module__}:{type(probe).__qualname__}"
-        self._worker.send(Job(name, case, sampling, cubins))
+        self._worker.send(Job(name, case, sampling, cubins, wake=self.idled))
+        self.idled = False
         try:
             reply = self._worker.receive(sampling.timeout_s)
             while isinstance(reply, Allow):

@@ -13,18 +13,19 @@ from pathlib import Path
 import msgspec
 
 from microbench.errors import MicrobenchError
+from microbench.gpu import device
 from microbench.gpu.bench import Bench
 from microbench.gpu.context import Gpu
 from microbench.gpu.outcomes import Failure, Skip
 from microbench.results.records import CaseResult
-from microbench.runner.messages import Allow, Done, Job, Ready, Refused, Reply
+from microbench.runner.messages import Allow, Done, Job, Ready, Refused, Reply, Visible
 
 
 def measure(gpu: Gpu, job: Job, allow: Callable[[float], None], first: bool) -> Done:
     result = CaseResult.of(job.case, "ok")
     bench = Bench(gpu, result, job.cubins, job.sampling, allow)
     try:
-        if first:
+        if first or job.wake:
             bench.wake()
         pkgutil.resolve_name(job.probe)().measure(job.case.axes, bench)
         if not result.metrics:
@@ -52,7 +53,12 @@ def _read_jobs(jobs: "queue.Queue[bytes]") -> None:
     os._exit(0)
 
 
-def serve(open_gpu: Callable[[str], Gpu], wanted: str) -> None:
+def serve(
+    open_gpu: Callable[[str], Gpu],
+    wanted: str | None = None,
+    visible: Callable[[], list[str]] = device.visible,
+) -> None:
+    """With no GPU wanted, it only lists them."""
     # Replies get the real stdout. Whatever a probe or a library prints goes to stderr.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -64,6 +70,9 @@ def serve(open_gpu: Callable[[str], Gpu], wanted: str) -> None:
     jobs: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_read_jobs, args=(jobs,), daemon=True).start()
     try:
+        if wanted is None:
+            reply(Visible(visible()))
+            os._exit(0)
         gpu = open_gpu(wanted)
     except MicrobenchError as error:
         reply(Refused(str(error), error.exit_code))
@@ -76,7 +85,7 @@ def serve(open_gpu: Callable[[str], Gpu], wanted: str) -> None:
 
 if __name__ == "__main__":
     try:
-        serve(Gpu, sys.argv[1])
+        serve(Gpu, sys.argv[1] if sys.argv[1:] else None)
     finally:
         traceback.print_exc()
         os._exit(1)

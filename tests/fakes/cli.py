@@ -1,11 +1,10 @@
 """`microbench` with a fake GPU, for tests that signal a real process."""
 
 from microbench.cli import main
-from microbench.probes.registry import all_probes
-from microbench.runner import supervisor
-from tests.fakes.probes import Work
+from microbench.runner.cluster import node
+from tests.fakes.node import Task, use_fakes
 
 if __name__ == "__main__":
-    supervisor.WORKER_MODULE = "tests.fakes.worker"
-    all_probes()[Work.name] = Work()
+    use_fakes()
+    node.Task = Task
     main(prog_name="microbench")

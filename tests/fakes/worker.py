@@ -1,4 +1,8 @@
-"""A real worker process around a fake GPU. FAKE_DEVICE holds JSON that changes the device."""
+"""A real worker process around a fake GPU.
+
+FAKE_DEVICE holds JSON that changes the device. FAKE_CARDS, if set, names a file of several cards:
+see tests/fakes/machine.py.
+"""
 
 import json
 import os
@@ -7,9 +11,12 @@ import sys
 from msgspec.structs import replace
 
 from microbench.runner.worker import serve
+from tests.fakes import machine
 from tests.fakes.devices import H100
 from tests.fakes.gpu import FakeGpu
 
 if __name__ == "__main__":
+    if "FAKE_CARDS" in os.environ:
+        serve(machine.open_gpu, *sys.argv[1:], visible=machine.visible)
     device = replace(H100, **json.loads(os.environ.get("FAKE_DEVICE", "{}")))
     serve(lambda wanted: FakeGpu(device), sys.argv[1])

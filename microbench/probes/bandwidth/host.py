@@ -16,6 +16,7 @@ class Host(Probe):
     """
 
     name = "bandwidth.host"
+    shares_host_link = True
     axes = (
         Axis("direction", DIRECTIONS, choices=DIRECTIONS),
         Axis("transfer", (128 * MIB,), least=KIB, most=4 * GIB),

@@ -1,0 +1,102 @@
+"""What the cards of one machine share while they are measured together, a thread each."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from microbench.arch import Arch
+from microbench.gpu.builder import Build, Builder
+from microbench.gpu.kernel import Kernel
+from microbench.gpu.prebuilt import Prebuilt
+
+
+def new_builder(arch: Arch, kernels: Path | None, workers: int = 1) -> Builder | Prebuilt:
+    return Prebuilt(arch, kernels) if kernels else Builder(arch, spare_cores=workers)
+
+
+class SharedBuilder:
+    """Compiles and audits each kernel once, for every card of an architecture."""
+
+    def __init__(self, builder: Builder | Prebuilt) -> None:
+        self.versions = builder.versions
+        self._builder = builder
+        self._lock = threading.Lock()
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._builds: dict[str, Build] = {}
+
+    def start(self, kernels: Iterable[Kernel]) -> None:
+        with self._lock:
+            self._builder.start(kernels)
+
+    def build(self, kernels: list[Kernel]) -> Build:
+        """All of `kernels` have been started."""
+        key = repr(kernels)
+        with self._lock:
+            lock = self._locks[key]
+        with lock:
+            if key not in self._builds:
+                self._builds[key] = self._builder.build(kernels)
+            return self._builds[key]
+
+
+AnyBuilder = Builder | Prebuilt | SharedBuilder
+
+
+class Turns:
+    """Cases run side by side, except that one that needs the host link runs alone.
+
+    Any other case may upload its data, so all of them wait, not only those that time the link.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._running = 0
+        self._claims = 0  # Cases that run alone, or are waiting to. They go first.
+
+    @contextmanager
+    def take(self, alone: bool) -> Iterator[bool]:
+        """Gives whether it had to wait."""
+
+        def free() -> bool:
+            return not (self._running if alone else self._claims)
+
+        with self._changed:
+            self._claims += alone
+            waited = not free()
+            self._changed.wait_for(free)
+            self._running += 1
+        try:
+            yield waited
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._claims -= alone
+                self._changed.notify_all()
+
+
+class Host:
+    def __init__(self, cards: int) -> None:
+        self.halt = threading.Event()
+        self.turns = Turns()
+        self._cards = cards
+        self._lock = threading.Lock()
+        self._builders: dict[str, SharedBuilder] = {}
+        self._open = ExitStack()
+
+    def builder(self, arch: Arch, kernels: Path | None) -> SharedBuilder:
+        with self._lock:
+            if self.halt.is_set():
+                raise KeyboardInterrupt
+            if arch.target not in self._builders:
+                builder = new_builder(arch, kernels, self._cards)
+                self._open.push(builder)
+                self._builders[arch.target] = SharedBuilder(builder)
+            return self._builders[arch.target]
+
+    def close(self) -> None:
+        """Also ends any card's thread that waits for its worker or for a kernel."""
+        self.halt.set()
+        with self._lock:
+            self._open.close()

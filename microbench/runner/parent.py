@@ -1,0 +1,163 @@
+"""The parent folder of several runs. Its record says what was asked, and of which cards."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from microbench.errors import MicrobenchError, UsageError
+from microbench.results import folder
+from microbench.runner import config
+from microbench.runner.plan import DEFAULT_CONFIG, Plan
+
+CARDS = "cards.json"
+JOBS = "jobs.json"
+UNEXPLAINED = NOT_STARTED, NOT_FINISHED = "It has not started.", "It has not finished."
+Record = TypeVar("Record", bound=Struct)
+
+
+class Request(Struct):
+    """A plan that can be stored, so that a card that never started can start later."""
+
+    suites: list[str]
+    probes: list[str]
+    config: str
+    config_text: str  # Empty for a preset.
+    overrides: dict[str, list[str]]
+
+    @classmethod
+    def of(
+        cls,
+        suites: str | Sequence[str],
+        probes: str | Sequence[str],
+        config_name: str | Path | None,
+        overrides: Mapping[str, object] | None,
+    ) -> Self:
+        def words(given: object) -> list[str]:
+            return [str(value) for value in config.split_values(given)]
+
+        Plan(suites, probes, config_name, overrides)  # Mistakes are said before any work.
+        file = config.load(config_name or DEFAULT_CONFIG)
+        values = {axis: words(given) for axis, given in (overrides or {}).items()}
+        return cls(words(suites), words(probes), file.name, file.text, values)
+
+    def plan(self) -> Plan:
+        if self.config in config.presets() and not self.config_text:
+            return Plan(self.suites, self.probes, self.config, self.overrides)
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, Path(self.config).name)
+            file.write_text(self.config_text, "utf-8")
+            return Plan(self.suites, self.probes, file, self.overrides)
+
+
+class Card(Struct):
+    name: str  # Of its run folder.
+    card_id: str
+    uuid_start: str  # Enough to find it in `nvidia-smi -L`.
+    problem: str = ""  # What stopped its last attempt.
+
+
+class Cards(Struct):
+    request: Request
+    cards: list[Card] = []
+    problem: str = ""  # Of the machine as a whole.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a card's run stands, or why a node has none."""
+
+    name: str
+    problem: str = ""  # Empty if every case has run and none failed.
+    uuid_start: str = ""
+    path: Path | None = None
+    device: str = ""
+    counts: tuple[int, int, int, int] | None = None  # Ok, skipped, failed and not run.
+
+    @property
+    def finished(self) -> bool:
+        return self.counts is not None and not self.counts[-1]
+
+
+def is_parent(path: Path) -> bool:
+    return os.path.isfile(path / CARDS) or os.path.isfile(path / JOBS)
+
+
+def require_unused(path: Path) -> None:
+    if is_parent(path):
+        raise UsageError(
+            f"{path} already exists. Name a new folder, or finish its runs with --resume {path}."
+        )
+    folder.require_unused(path)
+
+
+def read(path: Path, kind: type[Record]) -> Record:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(
+            f"{path} is damaged ({error}). Resume each run folder beside it, or start afresh."
+        ) from error
+
+
+def write(path: Path, record: Struct) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
+    os.replace(partial, path)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"Another microbench is writing to {path}.") from None
+        except OSError:
+            pass  # Cluster file systems are often mounted without locks.
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def outcomes(path: Path) -> list[Outcome]:
+    """Of the cards of one machine, from what is on disk."""
+    if not (path / CARDS).exists():
+        return []
+    record = read(path / CARDS, Cards)
+    machine = [Outcome(path.name, record.problem)] if record.problem else []
+    return machine + [_outcome(card, path / card.name) for card in record.cards]
+
+
+def is_settled(path: Path) -> bool:
+    """Whether each card has finished, or has said why not."""
+    found = outcomes(path)
+    return bool(found) and not any(each.problem.startswith(UNEXPLAINED) for each in found)
+
+
+def _outcome(card: Card, path: Path) -> Outcome:
+    if not folder.is_run(path):
+        return Outcome(card.name, card.problem or NOT_STARTED, card.uuid_start)
+    try:
+        run = folder.read(path)
+    except MicrobenchError as error:
+        return Outcome(card.name, str(error), card.uuid_start)
+    ok, skipped, failed = (run.with_status(status) for status in ("ok", "skipped", "failed"))
+    problems = []
+    if left := len(run.unfinished):
+        problems.append(card.problem or NOT_FINISHED)
+    if failed:
+        which = "1 case failed:" if len(failed) == 1 else f"{len(failed)} cases failed. The first:"
+        problems.append(f"{which} {failed[0].id}: {failed[0].reason}")
+    counts = (len(ok), len(skipped), len(failed), left)
+    return Outcome(
+        card.name, " ".join(problems), card.uuid_start, path, run.info.device.name, counts
+    )

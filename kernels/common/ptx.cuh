@@ -41,3 +41,10 @@ __device__ __forceinline__ bool elected() {
                : "=r"(chosen));
   return chosen;
 }
+
+// For a kernel that is launched early: it may touch global memory only after this.
+__device__ __forceinline__ void wait_for_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}

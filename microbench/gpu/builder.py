@@ -15,7 +15,7 @@ import platformdirs
 
 from microbench.arch import Arch
 from microbench.errors import UnusableError
-from microbench.gpu import sass, toolchain
+from microbench.gpu import dsl, sass, toolchain
 from microbench.gpu.kernel import Kernel
 from microbench.gpu.outcomes import Failure
 from microbench.results.shipped import shipped
@@ -38,10 +38,23 @@ def _with_includes(source: Path) -> Iterator[bytes]:
         yield from _with_includes(shipped("kernels") / name.decode())
 
 
+def _with_imports(source: Path) -> list[bytes]:
+    """A DSL kernel's file, and the files beside it that it imports."""
+    files = [source]
+    for file in files:
+        for names in re.findall(
+            r"^from \.(\w+) |^from \. import (.+)", file.read_text(), re.MULTILINE
+        ):
+            beside = (file.with_stem(name) for name in re.findall(r"\w+", "".join(names)))
+            files += [each for each in beside if each not in files]
+    return [dsl.VERSION.encode(), *(file.read_bytes() for file in files)]
+
+
 def source_digest(kernel: Kernel) -> str:
     """Of everything of ours that the machine code depends on."""
+    source = shipped("kernels") / kernel.file
     try:
-        texts = list(_with_includes(shipped("kernels") / kernel.file))
+        texts = _with_imports(source) if kernel.in_dsl else list(_with_includes(source))
     except FileNotFoundError as error:
         raise Failure(f"no kernel source {Path(error.filename).name}") from error
     return hashlib.sha256(repr((texts, kernel.options)).encode()).hexdigest()[:20]
@@ -77,7 +90,8 @@ class Builder:
                 self._units[kernel.unit] = self._pool.submit(self._compile, kernel)
 
     def build(self, kernels: list[Kernel]) -> Build:
-        """Waits for these kernels. Raises Failure if one does not compile or fails its audit."""
+        """Waits for these kernels. Raises Failure if one does not compile or fails its audit, and
+        Skip if one needs a DSL that cannot be used."""
         self.start(kernels)
         build = Build()
         for kernel in kernels:
@@ -92,9 +106,15 @@ class Builder:
 
     def _compile(self, kernel: Kernel) -> Path:
         source = shipped("kernels") / kernel.file
-        key = hashlib.sha256(f"{source_digest(kernel)} {self.versions}".encode()).hexdigest()
+        # The DSL is pinned and brings its own assembler, so NVRTC's version does not bear on it.
+        tools = "" if kernel.in_dsl else self.versions
+        key = hashlib.sha256(f"{source_digest(kernel)} {tools}".encode()).hexdigest()
         cubin = self._cache / f"{source.stem}-{key[:20]}.cubin"
-        if not cubin.exists():
+        if kernel.in_dsl and not cubin.exists():
+            compiled = dsl.compile_source(source, kernel.defines, self._arch.target)
+            self._store(cubin.with_suffix(".ptx"), compiled.ptx.encode())
+            self._store(cubin, compiled.cubin)
+        elif not cubin.exists():
             options = compile_options(kernel, self._arch)
             self._store(cubin, toolchain.compile_source(source, options))
         if kernel.audited:

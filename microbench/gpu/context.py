@@ -5,7 +5,7 @@ of its own, which costs seconds and needs the CUDA headers.
 """
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,41 @@ class Function:
     def __call__(self, blocks: int, threads: int, *arguments: Any) -> None:
         self.raw((blocks,), (threads,), arguments, shared_mem=self.shared_bytes)
 
+    def launch_early(
+        self, blocks: int, threads: int, arguments: Sequence[Any], cluster: int = 1
+    ) -> None:
+        """May start while the kernel before it ends, as cuBLASLt's kernels do from sm_90 on. The
+        kernel must wait for that one before it touches memory. Arguments are NumPy values."""
+        import cupy
+        from cuda.bindings import driver
+
+        early, clustered = driver.CUlaunchAttribute(), driver.CUlaunchAttribute()
+        names = driver.CUlaunchAttributeID
+        early.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        early.value.programmaticStreamSerializationAllowed = 1
+        clustered.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        shape = clustered.value.clusterDim
+        shape.x, shape.y, shape.z = cluster, 1, 1
+        attributes = [early] * (self.raw.binary_version >= 90) + [clustered] * (cluster > 1)
+
+        config = self._config(blocks, threads)
+        config.hStream = cupy.cuda.get_current_stream().ptr
+        config.attrs, config.numAttrs = attributes, len(attributes)
+        values = [np.asarray(argument) for argument in arguments]
+        pointers = np.array([value.ctypes.data for value in values], np.uint64)
+        device.checked(
+            driver.cuLaunchKernelEx(config, self.raw.kernel.ptr, pointers.ctypes.data, 0)
+        )
+
+    def _config(self, blocks: int, threads: int) -> Any:
+        from cuda.bindings import driver
+
+        config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+        config.sharedMemBytes = self.shared_bytes
+        return config
+
     def prefer_l1(self) -> None:
         """Gives L1 all that it can have of the array that it shares with shared memory."""
         self.raw.preferred_shared_memory_carveout = 0
@@ -50,10 +85,7 @@ class Function:
         """For a kernel with these `__cluster_dims__`. It is often fewer than SMs ÷ size."""
         from cuda.bindings import driver
 
-        config = driver.CUlaunchConfig()
-        config.gridDimX, config.gridDimY, config.gridDimZ = cluster, 1, 1
-        config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
-        config.sharedMemBytes = self.shared_bytes
+        config = self._config(cluster, threads)
         return int(device.checked(driver.cuOccupancyMaxActiveClusters(self.raw.kernel.ptr, config)))
 
     def cluster(self, threads: int, blocks: int) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Kernel:
     """One `extern "C"` function of a file under `kernels/`, or of any file by its absolute path.
+    A `.py` file holds a CuTe DSL kernel, and `defines` go to its function `define`.
 
     `loop` and `whole` map a SASS opcode, as a regular expression that its start must match, to how
     many the timed loop and the whole function must hold. A kernel with neither only prepares or
@@ -30,6 +31,10 @@ class Kernel:
     def unit(self) -> str:
         """Kernels with one unit are compiled together."""
         return " ".join([self.file, *self.options])
+
+    @property
+    def in_dsl(self) -> bool:
+        return self.file.endswith(".py")
 
     @property
     def audited(self) -> bool:

@@ -11,6 +11,7 @@ from microbench.arch import Arch
 from microbench.errors import UsageError
 from microbench.gpu.builder import Build, Builder, source_digest
 from microbench.gpu.kernel import Kernel
+from microbench.gpu.outcomes import Skip
 from microbench.gpu.sass import Audit
 
 MANIFEST = "kernels.json"
@@ -27,6 +28,7 @@ class _Manifest(msgspec.Struct):
     target: str
     versions: dict[str, str]
     kernels: dict[str, _Entry] = {}
+    left_out: dict[str, str] = {}  # DSL kernels that could not be built there, with the reason.
 
 
 def _name(kernel: Kernel) -> str:
@@ -58,7 +60,15 @@ class Writer:
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def add(self, kernel: Kernel) -> None:
-        build = self._builder.build([kernel])
+        try:
+            build = self._builder.build([kernel])
+        except Skip as skip:
+            earlier = self._manifest.kernels.get(_name(kernel))
+            if earlier and earlier.source == source_digest(kernel):
+                return
+            self._manifest.left_out[_name(kernel)] = str(skip)
+            raise
+        self._manifest.left_out.pop(_name(kernel), None)
         cubin = Path(build.cubins[kernel.unit])
         (self._folder / cubin.name).write_bytes(cubin.read_bytes())
         entry = _Entry(
@@ -106,6 +116,8 @@ class Prebuilt:
     def start(self, kernels: Iterable[Kernel]) -> None:
         for name, kernel in {_name(kernel): kernel for kernel in kernels}.items():
             entry = self._manifest.kernels.get(name)
+            if name in self._manifest.left_out:
+                continue
             if entry is None:
                 problem = f"lacks the kernel {kernel.name} of {kernel.unit}"
             elif entry.source != source_digest(kernel):
@@ -117,6 +129,9 @@ class Prebuilt:
             raise UsageError(f"{self._folder} {problem}. {self._remedy}")
 
     def build(self, kernels: list[Kernel]) -> Build:
+        for kernel in kernels:
+            if reason := self._manifest.left_out.get(_name(kernel)):
+                raise Skip(f"the --kernels folder lacks it, as its build {reason}, and build again")
         entries = [(kernel, self._manifest.kernels[_name(kernel)]) for kernel in kernels]
         return Build(
             {kernel.unit: str(self._folder / entry.cubin) for kernel, entry in entries},

@@ -72,6 +72,10 @@ class Probe(ABC):
         """A case is skipped where one of these is missing."""
         return ()
 
+    def unsupported(self, axes: Axes, arch: Arch) -> str | None:
+        """The rule by which this probe's kernels cannot take the case there. It is skipped."""
+        return None
+
     def lingers(self, axes: Axes) -> bool:
         """Whether the case leaves the GPU slower for what follows. Such cases run last."""
         return False

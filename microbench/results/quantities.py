@@ -12,7 +12,7 @@ SM_COUNT, CLOCK, POWER, DIES = "spec.sm_count", "spec.clock", "spec.power", "spe
 
 _DTYPES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8", "mxfp8", "fp6", "fp4", "mxfp4",
            "nvfp4", "nvfp4_bf16", "mxfp4_padded")  # fmt: skip
-_NO_GEMM_PROBE = ("fp32", "fp6", "fp4", "mxfp4", "nvfp4_bf16", "mxfp4_padded")
+_NO_GEMM_PROBE = ("fp32", "fp6", "fp4", "mxfp4", "mxfp4_padded")
 _LEADING_DTYPES = ("bf16", "fp8", "nvfp4")
 _INSTRUCTIONS = {"mma_sync": Feature.MMA_SYNC, "wgmma": Feature.WGMMA, "tcgen05": Feature.TCGEN05}
 _DRAM = ("spec.dram_bandwidth",)

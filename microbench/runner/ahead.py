@@ -9,7 +9,7 @@ from microbench.arch import Arch
 from microbench.gpu import prebuilt
 from microbench.gpu.builder import Builder
 from microbench.gpu.kernel import Kernel
-from microbench.gpu.outcomes import Failure
+from microbench.gpu.outcomes import Failure, Skip
 from microbench.runner.plan import Plan, kernels_of, skip_reason
 
 
@@ -42,8 +42,8 @@ def build(plans: Sequence[Plan], arch: Arch, folder: Path) -> Iterator[tuple[str
             for key, kernel in list(wanted.kernels.items()):
                 try:
                     writer.add(kernel)
-                except Failure as failure:
-                    wanted.failed[str(failure)] = None
+                except (Failure, Skip) as why:
+                    (wanted.skipped if isinstance(why, Skip) else wanted.failed)[str(why)] = None
                     del wanted.kernels[key]
             yield probe, wanted
         writer.close()

@@ -12,7 +12,7 @@ from pathlib import Path
 from microbench import __version__
 from microbench.errors import MicrobenchError, UnusableError, UsageError
 from microbench.gpu.kernel import Kernel
-from microbench.gpu.outcomes import Failure
+from microbench.gpu.outcomes import Failure, Skip
 from microbench.gpu.prebuilt import targets
 from microbench.probes.registry import all_probes
 from microbench.results import folder
@@ -174,6 +174,8 @@ def run_case(case: Case, sampling: Sampling, supervisor: Supervisor, builder: An
         return Done(CaseResult.of(case, "skipped", reason))
     try:
         build = builder.build(kernels_of(case, device.arch))
+    except Skip as skip:
+        return Done(CaseResult.of(case, "skipped", str(skip)))
     except Failure as failure:
         return Done(CaseResult.of(case, "failed", str(failure)))
     done = supervisor.measure(all_probes()[case.probe], case, sampling, build.cubins)

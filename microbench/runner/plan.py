@@ -177,6 +177,8 @@ def skip_reason(case: Case, arch: Arch, shared_per_block: int) -> str | None:
         return f"needs {' and '.join(missing)}, which {arch.target} " + (
             "is not known to have" if arch.family == "unknown" else "does not have"
         )
+    if reason := probe.unsupported(case.axes, arch):
+        return reason
     need = max((kernel.shared_bytes for kernel in probe.kernels(case.axes, arch)), default=0)
     if need > shared_per_block:
         return f"needs {size(need)} of shared memory a block; the limit is {size(shared_per_block)}"

@@ -1,22 +1,18 @@
 """The box that one TMA copy moves, and the tensor map that describes it."""
 
-import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from microbench.gpu.device import checked
+from microbench.gpu.tensor_map import ROW_ALIGNMENT, tensor_map
 from microbench.units import size
 
 ELEMENT_BYTES = 4
 MOST_ELEMENTS = 256  # Along each side of a box.
 WIDEST = MOST_ELEMENTS * ELEMENT_BYTES
-ROW_ALIGNMENT = 16
 SHARED_ALIGNMENT = 128
 SWIZZLES = (0, 32, 64, 128)
-MAP_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -64,23 +60,5 @@ class Box:
 
     def tensor_map(self, address: int, byte_count: int) -> NDArray[Any]:
         """A kernel argument, for the matrix that fills these bytes of device memory."""
-        from cuda.bindings import driver
-
-        wide, narrow = driver.cuuint64_t, driver.cuuint32_t
-        swizzle = f"CU_TENSOR_MAP_SWIZZLE_{f'{self.swizzle}B' if self.swizzle else 'NONE'}"
-        encoded = checked(
-            driver.cuTensorMapEncodeTiled(
-                driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT32,
-                2,
-                address,
-                [wide(self.pitch // ELEMENT_BYTES), wide(byte_count // self.pitch)],
-                [wide(self.pitch)],
-                [narrow(self.width // ELEMENT_BYTES), narrow(self.rows)],
-                [narrow(1), narrow(1)],
-                driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-                getattr(driver.CUtensorMapSwizzle, swizzle),
-                driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-            )
-        )
-        return np.frombuffer(ctypes.string_at(encoded.getPtr(), MAP_BYTES), f"V{MAP_BYTES}")
+        matrix, box = (byte_count // self.pitch, self.pitch), (self.rows, self.width)
+        return tensor_map(address, matrix, box, ELEMENT_BYTES, self.swizzle)

@@ -12,7 +12,7 @@ from microbench.arch import Arch, Feature
 from microbench.gpu.bench import Bench
 from microbench.gpu.outcomes import Skip
 from microbench.gpu.stopwatch import Launch
-from microbench.probes.gemm.operands import Operands, memory_need, weight_copies
+from microbench.probes.gemm.operands import WEIGHTS_ONLY, Operands, memory_need, weight_copies
 from microbench.probes.probe import Axis, Probe
 from microbench.results.records import Axes, Case, Device, Limit
 from microbench.units import number
@@ -32,11 +32,13 @@ class Candidate(NamedTuple):
     launch: Launch
 
 
-def gemm_axes(backend: str) -> tuple[Axis, ...]:
+def gemm_axes(
+    backend: str, dtypes: tuple[str, ...] = DTYPES, variants: tuple[str, ...] = ()
+) -> tuple[Axis, ...]:
     return (
-        Axis("dtype", DTYPES, choices=(*DTYPES, LOWEST)),
+        Axis("dtype", dtypes, choices=(*dtypes, LOWEST)),
         *(Axis(name, (8192,), most=LARGEST_DIMENSION) for name in "mnk"),
-        Axis("backend", (backend,), choices=(backend,)),
+        Axis("backend", (backend,), choices=(backend, *variants)),
         Axis("mode", ("burst",), choices=("burst", "sustained")),
         Axis("fill", ("normal",), choices=("normal", "zeros")),
         Axis("accumulate", ("full",), choices=("full", "fast")),
@@ -45,7 +47,7 @@ def gemm_axes(backend: str) -> tuple[Axis, ...]:
 
 
 def is_emulated(dtype: object, arch: Arch) -> bool:
-    return dtype == "nvfp4" and not arch.has(Feature.BLOCK_SCALED)
+    return dtype == WEIGHTS_ONLY or (dtype == "nvfp4" and not arch.has(Feature.BLOCK_SCALED))
 
 
 def limit(gemm: Gemm, device: Device, clock_mhz: float | None, cold: bool) -> Limit | None:

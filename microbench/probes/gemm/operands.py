@@ -15,6 +15,7 @@ from microbench.gpu.timing import LONGEST_BATCH
 from microbench.probes.gemm.matrix import Matrix, QuantisedMatrix, Rows
 from microbench.units import size
 
+WEIGHTS_ONLY = "nvfp4_bf16"
 OUTPUTS = {"fp64": "fp64", "tf32": "fp32", "fp16": "fp16", "int8": "int32"}  # The rest give bf16.
 # Relative error on random data. It comes from rounding the output, or for tf32 the inputs.
 TOLERANCES = {"fp64": 1e-12, "fp32": 4e-3, "fp16": 1e-3, "bf16": 5e-3, "int32": 0.0}
@@ -36,25 +37,32 @@ def weight_copies(gemm: Gemm, l2_bytes: int) -> int:
     return copies
 
 
+def element_types(dtype: str) -> tuple[str, str]:
+    """Of the activations and of the weights."""
+    stored = "fp32" if dtype == "tf32" else dtype
+    return ("bf16", "nvfp4") if dtype == WEIGHTS_ONLY else (stored, stored)
+
+
 def memory_need(gemm: Gemm, copies: int) -> float:
-    unquantised = 2 * (gemm.m + gemm.n) * gemm.k if gemm.dtype in BLOCK_SCALED else 0
+    operands = zip(element_types(gemm.dtype), (gemm.m, gemm.n), strict=True)
+    unquantised = sum(2 * rows * gemm.k for element, rows in operands if element in BLOCK_SCALED)
     return gemm.least_bytes + (copies - 1) * gemm.weight_bytes + unquantised
 
 
 class Operands:
     def __init__(self, bench: Bench, gemm: Gemm, copies: int = 1) -> None:
         self.bench, self.gemm, self.copies = bench, gemm, copies
-        self.a = self._operand(gemm.m, 1)
-        self.b = self._operand(gemm.n, copies)
+        activations, weights = element_types(gemm.dtype)
+        self.a = self._operand(activations, gemm.m, 1)
+        self.b = self._operand(weights, gemm.n, copies)
         self.d = Matrix(bench, OUTPUTS.get(gemm.dtype, "bf16"), gemm.m, gemm.n)
         self._seeds = [int(seed) for seed in bench.rng.integers(2**62, size=2)]
         self._a_rows, self._b_rows = self._sample(gemm.m), self._sample(gemm.n)
 
-    def _operand(self, rows: int, copies: int) -> Matrix | QuantisedMatrix:
-        dtype, k = self.gemm.dtype, self.gemm.k
-        if dtype in BLOCK_SCALED:
-            return QuantisedMatrix(self.bench, BLOCK_SCALED[dtype], rows, k, copies)
-        return Matrix(self.bench, "fp32" if dtype == "tf32" else dtype, rows, k, copies)
+    def _operand(self, element: str, rows: int, copies: int) -> Matrix | QuantisedMatrix:
+        if element in BLOCK_SCALED:
+            return QuantisedMatrix(self.bench, BLOCK_SCALED[element], rows, self.gemm.k, copies)
+        return Matrix(self.bench, element, rows, self.gemm.k, copies)
 
     def _sample(self, rows: int) -> Rows:
         return np.unique([0, rows - 1, *self.bench.rng.integers(rows, size=SAMPLED_ROWS - 2)])
@@ -73,10 +81,11 @@ class Operands:
             else:
                 operand.fill_normal(seed)
 
-    def _integers(self, rows: int) -> NDArray[np.int8]:
-        rng, k = self.bench.rng, self.gemm.k
+    def _integers(self, operand: Matrix | QuantisedMatrix, period: int) -> NDArray[np.int8]:
+        rng, rows, k = self.bench.rng, min(operand.rows, period), self.gemm.k
         pattern = rng.integers(-1, 2, (rows, k), dtype=np.int8)
-        if format := BLOCK_SCALED.get(self.gemm.dtype):
+        if isinstance(operand, QuantisedMatrix):
+            format = operand.format
             # Each block then has one of two power-of-two scales, so a misplaced scale shows.
             factors = 3 * rng.integers(1, 3, (rows, k // format.block), dtype=np.int8)
             pattern *= np.repeat(factors, format.block, axis=1)
@@ -88,7 +97,7 @@ class Operands:
         The operands' rows repeat, so the CPU multiplies one period and every output is compared.
         """
         m, n = self.gemm.m, self.gemm.n
-        a, b = self._integers(min(m, PERIODS[0])), self._integers(min(n, PERIODS[1]))
+        a, b = self._integers(self.a, PERIODS[0]), self._integers(self.b, PERIODS[1])
         self.a.fill_periodic(a)
         self.b.fill_periodic(b)
         self.poison_output()
@@ -115,7 +124,8 @@ class Operands:
 
     def quantisation_error(self) -> float | None:
         """Of the product, against that of the operands before they were quantised."""
-        if isinstance(self.a, Matrix) or isinstance(self.b, Matrix):
+        if isinstance(self.b, Matrix):
             return None
-        exact = self.a.source.read(self._a_rows) @ self.b.source.read(self._b_rows).T
+        a = self.a if isinstance(self.a, Matrix) else self.a.source
+        exact = a.read(self._a_rows) @ self.b.source.read(self._b_rows).T
         return relative_error(self.d.read(self._a_rows)[:, self._b_rows], exact)

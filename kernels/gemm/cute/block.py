@@ -1,0 +1,80 @@
+"""What every kernel is given, and how the DSL is made to compile one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cutlass import Float32, GridConstant, Int32, Uint8, cute
+from cutlass.experimental.cuda import TensorMap, create_tensor_map_tiled
+
+from .config import SWIZZLE_ALIGNMENT, Config
+from .pipeline import Ring
+from .scheduler import Schedule
+
+
+@dataclass(frozen=True)
+class Block:
+    """One block's view of the product. TMA reads zeros outside a map, and writes nothing there."""
+
+    config: Config
+    a: TensorMap
+    b: TensorMap
+    d: TensorMap
+    a_scales: TensorMap
+    b_scales: TensorMap
+    alpha: Float32
+    k_steps: Int32
+    schedule: Schedule
+    shared: cute.Pointer
+    shared_address: Int32
+
+    def address(self, offset: Int32 | int) -> Int32:
+        return self.shared_address + offset
+
+    @property
+    def stages(self) -> Ring:
+        """Further barriers go from its `end` on."""
+        return Ring(self.address(self.config.barriers_offset), self.config.stages)
+
+
+def entry(body: Callable[[Block], None], config: Config, name: str) -> Any:
+    """A host function for `cute.compile`. Only its kernel is kept: microbench launches that."""
+
+    @cute.kernel
+    def kernel(
+        a: GridConstant[TensorMap],
+        b: GridConstant[TensorMap],
+        d: GridConstant[TensorMap],
+        k_steps: Int32,
+        rows: Int32,
+        columns: Int32,
+        band: Int32,
+        # The DSL drops parameters that are not used, so those that only NVFP4 uses come last.
+        a_scales: GridConstant[TensorMap],
+        b_scales: GridConstant[TensorMap],
+        alpha: Float32,
+    ) -> None:
+        shared = cute.arch.get_dyn_smem(Uint8, SWIZZLE_ALIGNMENT)
+        # Through a shuffle, or the assembler reads a special register for it in every loop.
+        address = Int32(cute.arch.make_warp_uniform(Int32(shared.toint())))
+        schedule = Schedule(config, rows, columns, band)
+        body(Block(config, a, b, d, a_scales, b_scales, alpha, k_steps, schedule, shared, address))
+
+    kernel.set_name_prefix(name, remove_cutlass_symbol=True, keep_mangled_name=False)
+
+    @cute.jit
+    def host(
+        alpha: Float32, k_steps: Int32, rows: Int32, columns: Int32, band: Int32, blocks: Int32
+    ) -> None:
+        # The DSL builds what it learns here into the kernel: a constant grid would become the only
+        # grid, and equal arguments one parameter.
+        maps = [create_tensor_map_tiled(16 * i, Uint8, [16, 1], [1], [16, 1]) for i in range(5)]
+        kernel(*maps[:3], k_steps, rows, columns, band, *maps[3:], alpha).launch(
+            grid=[blocks, 1, 1],
+            block=[config.threads, 1, 1],
+            cluster=[config.cluster, 1, 1] if config.cluster > 1 else None,
+            smem=config.shared_bytes,
+            min_blocks_per_mp=1,
+        )
+
+    return host, Float32(1), *[Int32(1)] * 5

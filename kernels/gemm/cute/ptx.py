@@ -1,0 +1,109 @@
+"""PTX wrappers. An address is a 32-bit one in this block's shared memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cutlass import Float32, Int16, Int32, Int64, Uint32
+from cutlass._mlir.dialects import llvm
+from cutlass.experimental.cuda import TensorMap
+
+# Past this, a wait is taken for a deadlock and traps, so that a mistake costs one case.
+LONGEST_WAIT_CYCLES = 4_000_000_000
+TRY_WAIT = "mbarrier.try_wait.parity.shared::cta.b64 %done, [$0], $1;"
+WAIT = f"""{{
+    .reg .pred %done, %patient;
+    .reg .u64 %started, %waited;
+    {TRY_WAIT}
+    @%done bra ready;
+    mov.u64 %started, %clock64;
+retry:
+    {TRY_WAIT}
+    @%done bra ready;
+    mov.u64 %waited, %clock64;
+    sub.u64 %waited, %waited, %started;
+    setp.lt.u64 %patient, %waited, {LONGEST_WAIT_CYCLES};
+    @%patient bra retry;
+    trap;
+ready:
+}}"""
+
+
+def asm(code: str, *inputs: Any, gives: Sequence[type] = (), pure: bool = False) -> list[Any]:
+    """$0, $1 and so on are the results, then the inputs. Unless `pure`, it keeps its place."""
+
+    def register(kind: Any) -> str:
+        return "f" if kind is Float32 else {16: "h", 32: "r", 64: "l"}[kind.width]
+
+    constraints = [f"={register(kind)}" for kind in gives] + [register(type(x)) for x in inputs]
+    kinds: list[Any] = list(gives)
+    types = [kind.mlir_type for kind in kinds]
+    result = llvm.inline_asm(
+        llvm.StructType.get_literal(types) if len(types) > 1 else next(iter(types), None),
+        [each.ir_value() for each in inputs],
+        code,
+        ",".join(constraints + ["~{memory}"] * (not pure)),
+        has_side_effects=not pure,
+    )
+    if len(kinds) <= 1:
+        return [kind(result) for kind in kinds]
+    return [kind(llvm.extractvalue(kind.mlir_type, result, [i])) for i, kind in enumerate(kinds)]
+
+
+def barrier_init(barrier: Int32, arrivals: int) -> None:
+    asm(f"mbarrier.init.shared::cta.b64 [$0], {arrivals};", barrier)
+
+
+def barrier_arrive(barrier: Int32) -> None:
+    asm("mbarrier.arrive.shared::cta.b64 _, [$0];", barrier)
+
+
+def address_in(rank: Int32 | int, address: Int32) -> Int32:
+    """The cluster-wide address of the same place in block `rank`."""
+    return asm("mapa.shared::cluster.u32 $0, $1, $2;", address, Int32(rank), gives=[Int32])[0]
+
+
+def barrier_arrive_in(rank: Int32 | int, barrier: Int32) -> None:
+    asm("mbarrier.arrive.shared::cluster.b64 _, [$0];", address_in(rank, barrier))
+
+
+def barrier_arrive_expecting(barrier: Int32, byte_count: int) -> None:
+    asm(f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {byte_count};", barrier)
+
+
+def barrier_wait(barrier: Int32, parity: Uint32) -> None:
+    asm(WAIT, barrier, Uint32(parity))
+
+
+def map_address(tensor_map: TensorMap) -> Int64:
+    return Int64(tensor_map.get_ptr().toint())
+
+
+def prefetch_map(tensor_map: TensorMap) -> None:
+    asm("prefetch.tensormap [$0];", map_address(tensor_map))
+
+
+def load_box(
+    target: Int32, source: TensorMap, x: Int32, y: Int32, barrier: Int32, blocks: Int32 | None
+) -> None:
+    """Into this block, or into every block of the cluster whose bit is set in `blocks`."""
+    copy = "cp.async.bulk.tensor.2d.shared::{}.global.mbarrier::complete_tx::bytes"
+    operands = "[$0], [$1, {$2, $3}], [$4]"
+    inputs = (target, map_address(source), Int32(x), Int32(y), barrier)
+    if blocks is None:
+        asm(f"{copy.format('cta')} {operands};", *inputs)
+    else:
+        asm(f"{copy.format('cluster')}.multicast::cluster {operands}, $5;", *inputs, Int16(blocks))
+
+
+def store_box(target: TensorMap, x: Int32, y: Int32, source: Int32) -> None:
+    copy = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [$0, {$1, $2}], [$3];"
+    asm(copy, map_address(target), Int32(x), Int32(y), source)
+
+
+def pack_bf16(low: Float32, high: Float32) -> Uint32:
+    return asm("cvt.rn.bf16x2.f32 $0, $1, $2;", high, low, gives=[Uint32], pure=True)[0]
+
+
+def store_matrices(row: Int32, pairs: Sequence[Uint32]) -> None:
+    """Four 8 × 8 matrices of bf16. Lane l gives the address of row l % 8 of matrix l // 8."""
+    asm("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", row, *pairs)

@@ -1,0 +1,64 @@
+"""Compiles a CuTe DSL kernel to a cubin, which then loads and launches like any other.
+
+The DSL runs in a process of its own, so that a run needs it only for what is not built yet, and a
+broken one costs only its own cases.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from microbench.gpu import dsl_compiler
+from microbench.gpu.outcomes import Failure, Skip
+
+PACKAGE, VERSION = "nvidia-cutlass-dsl", "4.9.0"
+REMEDY = "In microbench's checkout, run: pip install --upgrade -e '.[cute]'"
+TIMEOUT_S = 600
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    ptx: str
+
+
+def require() -> None:
+    try:
+        installed = metadata.version(PACKAGE)
+    except metadata.PackageNotFoundError:
+        raise Skip(f"needs the CuTe DSL, which is not installed. {REMEDY}") from None
+    if installed != VERSION:
+        raise Skip(f"needs the CuTe DSL {VERSION}, and {installed} is installed. {REMEDY}")
+
+
+def compile_source(source: Path, defines: Mapping[str, int | str], target: str) -> Compiled:
+    require()
+    with tempfile.TemporaryDirectory() as folder:
+        request = [str(source), json.dumps(dict(defines)), target]
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", dsl_compiler.__file__, *request],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=TIMEOUT_S,
+                start_new_session=True,
+            )
+        except subprocess.TimeoutExpired:
+            raise Failure(f"{source.name} did not compile within {TIMEOUT_S} s") from None
+        said = done.stderr.strip()
+        if dsl_compiler.LOADED not in done.stdout:
+            cause = said.rpartition("\n")[2] or f"exit code {done.returncode}"
+            raise Skip(
+                f"needs the CuTe DSL, which does not load ({cause}). Remove each {PACKAGE} "
+                f"package that `pip list` shows. {REMEDY}"
+            )
+        if done.returncode:
+            raise Failure(f"{source.name} does not compile: {said[-2000:]}")
+        (cubin,), (ptx,) = Path(folder).glob("*.cubin"), Path(folder).glob("*.ptx")
+        return Compiled(cubin.read_bytes(), ptx.read_text().rstrip("\0"))

@@ -1,0 +1,32 @@
+"""The process in which the CuTe DSL compiles one kernel into the current folder.
+
+A kernel's file has a function `define`, which takes the defines and returns the arguments of
+`cute.compile`.
+"""
+
+import json
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+LOADED = "the DSL has loaded"
+
+
+def main(file: str, defines: str, target: str) -> None:
+    # These settings would change the machine code under one cache key.
+    for name in [name for name in os.environ if name.startswith("CUTE_DSL_")]:
+        del os.environ[name]
+    from cutlass import cute
+
+    print(LOADED, flush=True)
+    source = Path(file)
+    sys.path.insert(0, str(source.parents[1]))
+    module = import_module(f"{source.parent.name}.{source.stem}")
+    # With no --gpu-arch, it silently builds for sm_100a.
+    options = f"--gpu-arch {target} --divmod-semantics=legacy --keep-cubin --keep-ptx --dump-dir ."
+    cute.compile(*module.define(**json.loads(defines)), options=options)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,75 @@
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from microbench.analysis.gemm_model import Gemm
+from microbench.arch import Arch, Feature
+from microbench.formats.block_scaled import BLOCK_SCALED
+from microbench.gpu import dsl
+from microbench.gpu.kernel import Kernel
+from microbench.probes.gemm import matrix, tiled, weights_only
+from microbench.probes.gemm.backend import Candidate, GemmBackend, gemm_axes
+from microbench.probes.gemm.operands import WEIGHTS_ONLY, Operands, element_types
+from microbench.probes.gemm.tilings import wgmma
+from microbench.probes.gemm.tilings.tiling import Tiling
+from microbench.results.records import Axes
+
+DTYPES = ("bf16", "fp8", "nvfp4", WEIGHTS_ONLY)
+# Runs sm_12x's kernel on any GPU with TMA, in place of that GPU's own.
+PORTABLE = "cute_mma_sync"
+# What N and K must be multiples of: TMA's rows are whole 16-byte words.
+MULTIPLES = {"bf16": (8, 8), "fp8": (8, 16), "nvfp4": (8, 32), WEIGHTS_ONLY: (1, 32)}
+
+
+def tilings(axes: Axes, arch: Arch) -> list[Tiling]:
+    """Empty where we have no kernel."""
+    gemm = Gemm.of(axes)
+    if arch.has(Feature.WGMMA) and axes["backend"] != PORTABLE and gemm.dtype != "nvfp4":
+        return wgmma.tilings(gemm, axes["accumulate"] == "fast")
+    return []
+
+
+class Cute(GemmBackend):
+    """GEMM through our own kernels, with the fastest of a few tile configurations.
+
+    It counts 2·m·n·k operations. With no FP4 units, NVFP4 is emulated: values are expanded to bf16
+    in registers. `nvfp4_bf16` does that to the weights alone, on every GPU.
+    """
+
+    name = "gemm.cute"
+    axes = gemm_axes("cute", DTYPES, variants=(PORTABLE,))
+
+    def invalid(self, axes: Axes) -> str | None:
+        return None
+
+    def needs(self, axes: Axes) -> Iterable[Feature]:
+        return [] if axes["dtype"] == WEIGHTS_ONLY else [Feature.TMA]
+
+    def unsupported(self, axes: Axes, arch: Arch) -> str | None:
+        gemm = Gemm.of(axes)
+        if gemm.dtype == WEIGHTS_ONLY:
+            if gemm.m > weights_only.MOST_TOKENS:
+                return f"needs m to be at most {weights_only.MOST_TOKENS}, for {gemm.dtype}"
+        elif not tilings(axes, arch):
+            return f"needs a kernel of ours for {gemm.dtype}, which {arch.target} does not have"
+        for name, multiple in zip("nk", MULTIPLES[gemm.dtype], strict=True):
+            if int(axes[name]) % multiple:
+                return f"needs {name} to be a multiple of {multiple}, for {gemm.dtype}"
+        return None
+
+    def kernels(self, axes: Axes, arch: Arch) -> list[Kernel]:
+        gemm = Gemm.of(axes)
+        builds = weights_only.splits(gemm) if gemm.dtype == WEIGHTS_ONLY else tilings(axes, arch)
+        preparing = matrix.kernels(element_types(gemm.dtype)[1] in BLOCK_SCALED)
+        return preparing + [build.kernel for build in builds]
+
+    @contextmanager
+    def candidates(self, operands: Operands, fast_accumulate: bool) -> Iterator[list[Candidate]]:
+        # By the case's own shape, not the operands': a pilot must use kernels that were built.
+        bench, axes = operands.bench, operands.bench.result.axes
+        if axes["dtype"] == WEIGHTS_ONLY:
+            splits = weights_only.splits(Gemm.of(axes))
+            yield [Candidate(str(each), weights_only.launcher(each, operands)) for each in splits]
+        else:
+            bench.note(library=f"CuTe DSL {dsl.VERSION}")
+            builds = tilings(axes, bench.device.arch)
+            yield [Candidate(str(each), tiled.launcher(each, operands)) for each in builds]

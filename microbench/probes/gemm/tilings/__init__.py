@@ -1,0 +1,4 @@
+"""The tile configurations of our CuTe DSL kernels, a module for each kernel.
+
+A module's `tilings(gemm, ...)` gives the few that a case races, the likeliest first.
+"""

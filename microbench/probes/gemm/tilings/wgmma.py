@@ -1,0 +1,56 @@
+"""The builds of Hopper's kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from microbench.analysis.gemm_model import Gemm
+from microbench.probes.gemm.tilings.tiling import BITS, Tiling
+from microbench.units import KIB
+
+MMA_M, MMA_K_BYTES, WARPGROUPS = 64, 32, 2
+OPCODES = {"bf16": "HGMMA.{}.F32.BF16", "fp8": "QGMMA.{}.F32.E4M3.E4M3"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wgmma(Tiling):
+    instruction = "wgmma"
+    threads = 384
+    staging_bytes = 32 * KIB
+    shared_limit = 227 * KIB
+
+    take_turns: bool = False
+    promote: bool = False
+
+    @property
+    def special(self) -> Mapping[str, int]:
+        return {"take_turns": self.take_turns, "promote": self.promote}
+
+    @property
+    def loop(self) -> Mapping[str, int]:
+        slabs = self.m // MMA_M // (1 if self.take_turns else WARPGROUPS)
+        opcode = OPCODES[self.dtype].format(
+            f"{MMA_M}x{self.n}x{MMA_K_BYTES * 8 // BITS[self.dtype]}"
+        )
+        # More waits than these would mean that the assembler has serialised the wgmmas.
+        counts = {opcode: slabs * self.row_bytes // MMA_K_BYTES, "WARPGROUP.DEPBAR": 1}
+        if self.promote:
+            counts |= {"WARPGROUP.DEPBAR": slabs, "FADD": slabs * self.n // 2}
+        return counts
+
+    @property
+    def remark(self) -> str:
+        return "warpgroups take turns" * self.take_turns
+
+
+def tilings(gemm: Gemm, fast_accumulate: bool) -> list[Tiling]:
+    promote = gemm.dtype == "fp8" and not fast_accumulate
+    build = partial(Wgmma, dtype=gemm.dtype, promote=promote)
+    if gemm.m <= MMA_M:
+        return [build(m=MMA_M, n=64, take_turns=True)]
+    if gemm.m <= 2 * MMA_M:
+        return [build(m=128, n=64)]
+    return [
+        build(m=256, n=128, cluster_n=2),
+        build(m=128, n=192, cluster_m=2, take_turns=not promote),
+    ]

@@ -1,0 +1,66 @@
+"""NVFP4 weights with bf16 activations, for a few tokens: kernels/gemm/weights_only.cu."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from microbench.analysis.gemm_model import Gemm
+from microbench.formats.scale_layout import TILE_ROWS
+from microbench.gpu.kernel import Kernel
+from microbench.gpu.stopwatch import Launch
+from microbench.probes.gemm.operands import Operands
+
+MOST_TOKENS = 64
+MMAS_PER_STEP, ROW_PADDING = 8, 4
+
+
+class Split(NamedTuple):
+    """A block takes `rows` weight rows and `tokens` tokens, and its warps share K."""
+
+    rows: int
+    tokens: int
+    warps: int
+    depth: int
+
+    @property
+    def kernel(self) -> Kernel:
+        slabs, groups = self.rows // 16, self.tokens // 8
+        return Kernel(
+            "gemm/weights_only.cu",
+            "gemm_weights_only",
+            {"SLABS": slabs, "GROUPS": groups, "WARPS": self.warps, "DEPTH": self.depth},
+            loop={r"HMMA\.16816\.F32\.BF16": self.depth * slabs * groups * MMAS_PER_STEP},
+            shared_bytes=4 * self.warps * self.tokens * (self.rows + ROW_PADDING),
+        )
+
+    def blocks(self, gemm: Gemm) -> int:
+        tiles = math.ceil(gemm.n / TILE_ROWS) * TILE_ROWS // self.rows
+        return tiles * math.ceil(gemm.m / self.tokens)
+
+    def __str__(self) -> str:
+        return (
+            f"mma.sync, tile {self.tokens}x{self.rows}, K split over {self.warps} warps, "
+            f"{self.depth} in flight"
+        )
+
+
+def splits(gemm: Gemm) -> list[Split]:
+    tokens = 8 if gemm.m <= 8 else 16
+    return [Split(64, tokens, 8, 2), Split(32, tokens, 8, 1), Split(32, tokens, 4, 2)]
+
+
+def launcher(split: Split, operands: Operands) -> Launch:
+    bench, gemm = operands.bench, operands.gemm
+    function = bench.load(split.kernel)
+
+    def launch(turn: int) -> None:
+        a, b, d = (each.values[turn].data.ptr for each in (operands.a, operands.b, operands.d))
+        arguments = [
+            *map(np.uint64, (a, b, operands.b.scales_pointer(turn), d)),
+            *map(np.uint32, (gemm.m, gemm.n, gemm.k)),
+            np.float32(operands.alpha),
+        ]
+        function.launch_early(split.blocks(gemm), 32 * split.warps, arguments)
+
+    return launch

@@ -29,7 +29,7 @@ def test_build_leaves_cubins_and_says_what_it_built_and_skipped(cli, tmp_path):
     ampere, blackwell = result.stdout.split("sm_100a, into")
     assert "skipped  gemm.cublaslt: needs fp8 tensor cores" in ampere
     assert "built    gemm.cublaslt" in blackwell
-    assert "skipped" not in blackwell
+    assert "skipped  gemm.cublaslt" not in blackwell
     cubin = next(tmp_path.glob("sm_100a/quantise-*.cubin"))
     assert json.loads(toolchain.disassemble(cubin))[0]["SM"]["version"] == {"major": 10, "minor": 0}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from cutlass import Float32, GridConstant, Int32, Uint8, cute
 from cutlass.experimental.cuda import TensorMap, create_tensor_map_tiled
@@ -11,12 +11,14 @@ from .config import SWIZZLE_ALIGNMENT, Config
 from .pipeline import Ring
 from .scheduler import Schedule
 
+AnyConfig = TypeVar("AnyConfig", bound=Config, covariant=True)
+
 
 @dataclass(frozen=True)
-class Block:
+class Block(Generic[AnyConfig]):
     """One block's view of the product. TMA reads zeros outside a map, and writes nothing there."""
 
-    config: Config
+    config: AnyConfig
     a: TensorMap
     b: TensorMap
     d: TensorMap
@@ -37,7 +39,7 @@ class Block:
         return Ring(self.address(self.config.barriers_offset), self.config.stages)
 
 
-def entry(body: Callable[[Block], None], config: Config, name: str) -> Any:
+def entry(body: Callable[[Block[Any]], None], config: Config, name: str) -> Any:
     """A host function for `cute.compile`. Only its kernel is kept: microbench launches that."""
 
     @cute.kernel

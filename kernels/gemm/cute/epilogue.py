@@ -11,6 +11,7 @@ from cutlass import Float32, Int32, cute
 
 from . import ptx
 from .block import Block
+from .config import Config
 
 STRIP_ROWS = 16
 BF16_BYTES = 2
@@ -23,7 +24,7 @@ class Strip(NamedTuple):
     values: Sequence[Float32]
 
 
-def store_strips(block: Block, warp: Int32, warps: int, strips: Iterable[Strip]) -> None:
+def store_strips(block: Block[Config], warp: Int32, warps: int, strips: Iterable[Strip]) -> None:
     """For `warp` of the `warps` that share the staging area. It returns before D is written."""
     config, lane = block.config, cute.arch.lane_idx()
     pitch, own_bytes = config.store_columns * BF16_BYTES, config.staging_bytes // warps

@@ -6,19 +6,19 @@ from cutlass.experimental.cuda import TensorMap
 
 from . import ptx
 from .block import Block
-from .config import BITS, SCALE_TILE_ROWS
+from .config import BITS, SCALE_TILE_ROWS, Config
 
 SCALE_WORD_BYTES = 8  # The elements of a scale map, so that a stage's scales fit one box.
 
 
-def prefetch_maps(block: Block) -> None:
+def prefetch_maps(block: Block[Config]) -> None:
     scales = (block.a_scales, block.b_scales) if block.config.scaled else ()
     for tensor_map in (block.a, block.b, block.d, *scales):
         ptx.prefetch_map(tensor_map)
 
 
 @cute.jit
-def load_tiles(block: Block) -> None:
+def load_tiles(block: Block[Config]) -> None:
     """For a whole warp. Each use of a stage is one arrival on its `full` barrier."""
     step = Uint32(0)
     for turn in cutlass.range(block.schedule.tiles, unroll=1):
@@ -32,7 +32,9 @@ def load_tiles(block: Block) -> None:
             step += 1
 
 
-def _load_stage(block: Block, step: Uint32, row: Int32, column: Int32, k_tile: Int32) -> None:
+def _load_stage(
+    block: Block[Config], step: Uint32, row: Int32, column: Int32, k_tile: Int32
+) -> None:
     config, full, rank = block.config, block.stages.full(step), block.schedule.rank
     stage = block.address(block.stages.slot(step) * config.stage_bytes)
     x = k_tile * (config.row_bytes * 8 // max(8, BITS[config.dtype]))

@@ -48,7 +48,7 @@ def tiled_mma(config: Config) -> cute.TiledMma:
     return cute.make_tiled_mma(warpgroup.MmaF16BF16Op(element, *rest))
 
 
-def staged(block: Block, offset: int, rows: int, slabs: int) -> cute.Tensor:
+def staged(block: Block[WgmmaConfig], offset: int, rows: int, slabs: int) -> cute.Tensor:
     """An operand as TMA leaves it: (row, k, slab, stage), swizzled over 128 bytes."""
     config, element = block.config, ELEMENTS[block.config.dtype]
     start = cute.recast_ptr(block.shared + offset, cute.make_swizzle(3, 4, 3), element)
@@ -58,7 +58,11 @@ def staged(block: Block, offset: int, rows: int, slabs: int) -> cute.Tensor:
 
 
 def multiply_stage(
-    block: Block, sums: cute.Tensor, slab: Int32, step: Uint32, onto: cutlass.Boolean | bool
+    block: Block[WgmmaConfig],
+    sums: cute.Tensor,
+    slab: Int32,
+    step: Uint32,
+    onto: cutlass.Boolean | bool,
 ) -> None:
     """Issues one slab's wgmmas. Unless `onto`, the first overwrites `sums`."""
     config, mma = block.config, tiled_mma(block.config)
@@ -77,7 +81,9 @@ def new_sums(config: Config) -> cute.Tensor:
 
 
 @cute.jit
-def accumulate(block: Block, sums: list[cute.Tensor], slab: Int32, first: Uint32) -> None:
+def accumulate(
+    block: Block[WgmmaConfig], sums: list[cute.Tensor], slab: Int32, first: Uint32
+) -> None:
     """Keeps one stage's wgmmas in flight while it issues the next's, and leaves the last's so."""
     config, stages = block.config, block.stages
     for k in cutlass.range(block.k_steps, unroll=1):
@@ -92,7 +98,9 @@ def accumulate(block: Block, sums: list[cute.Tensor], slab: Int32, first: Uint32
 
 
 @cute.jit
-def accumulate_promoting(block: Block, sums: list[cute.Tensor], slab: Int32, first: Uint32) -> None:
+def accumulate_promoting(
+    block: Block[WgmmaConfig], sums: list[cute.Tensor], slab: Int32, first: Uint32
+) -> None:
     """While this warpgroup adds, the other has the tensor cores."""
     config, stages, products = block.config, block.stages, new_sums(block.config)
     for i in cutlass.range_constexpr(config.slabs):
@@ -121,7 +129,7 @@ def strips(sums: list[cute.Tensor], row: Int32, column: Int32) -> list[Strip]:
 
 
 @cute.jit
-def multiply_tiles(block: Block, turns: Ring, warp: Int32) -> None:
+def multiply_tiles(block: Block[WgmmaConfig], turns: Ring, warp: Int32) -> None:
     config, group = block.config, warp // GROUP_WARPS
     sums = [new_sums(config) for _ in range(config.slabs)]
     start, slab = (group, 0) if const_expr(config.take_turns) else (0, group * config.slabs)
@@ -147,7 +155,7 @@ def multiply_tiles(block: Block, turns: Ring, warp: Int32) -> None:
 
 
 @cute.jit
-def run_block(block: Block) -> None:
+def run_block(block: Block[WgmmaConfig]) -> None:
     config, warp = block.config, cute.arch.make_warp_uniform(cute.arch.warp_idx())
     # A warpgroup may begin a tile when the other has issued the last wgmma of the tile before.
     turns = Ring(block.stages.end, GROUPS)

@@ -94,7 +94,9 @@ def read_until(process, text):
 
 
 def job_ids(out):
-    return sorted((file.name.partition("_")[0] for file in out.glob("slurm/*_submission.sh")), key=int)
+    return sorted(
+        (file.name.partition("_")[0] for file in out.glob("slurm/*_submission.sh")), key=int
+    )
 
 
 def is_whole(run):

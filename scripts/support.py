@@ -4,10 +4,9 @@
 from collections import defaultdict
 
 from microbench import arch
-from microbench.analysis.sources import recorded
+from microbench.analysis import first_contact
 from microbench.probes.registry import all_probes
 from microbench.report.tables import Table
-from microbench.results import folder
 from microbench.runner import ahead
 from microbench.runner.plan import Plan
 
@@ -30,17 +29,13 @@ def page():
     targets = list(arch.ARCHS.values())
     plans = [Plan(config_name=name) for name in ("quick", "full")]
     needs = {each.target: ahead.needs(plans, each) for each in targets}
-    ran = {
-        (case.probe, run.info.device.arch.target)
-        for run in map(folder.read, recorded())
-        for case in run.with_status("ok")
-    }
+    ran = {target: first_contact.proven_on(target) for target in needs}
     rows, further, skips = [], [], defaultdict(list)
     for name, probe in all_probes().items():
         row = [name]
         for target, by_probe in needs.items():
             found = by_probe[name]
-            state = "run" if (name, target) in ran else "checked"
+            state = "run" if name in ran[target] else "checked"
             row.append(state + "*" * bool(found.skipped) if found.kernels else "absent")
             for reason in found.skipped:
                 skips[name, reason.partition(", which")[0]].append(target)

@@ -48,7 +48,7 @@ def of_run(run: Run) -> Chip | None:
         return None
     reading = max(maps, key=lambda each: int(each.axes["addresses"]))
     found = partitions.find(run.array(reading.case, "latency"))
-    distance = partitions.signature_distance(found.latency)
+    distance = found.distance
     clusters = next(iter(readings(run, "topology.clusters", "groups")), None)
     placed = None
     if clusters:

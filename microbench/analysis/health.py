@@ -1,18 +1,18 @@
 """Whether a card is as good as it should be: see docs/check.md."""
 
-import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from microbench.analysis import sources
 from microbench.analysis.compare import kinds
-from microbench.errors import UsageError
-from microbench.results.folder import Run
-from microbench.results.records import Device
-from microbench.results.source import Finding, Source
+from microbench.analysis.fleet import card as cards
+from microbench.analysis.fleet import evidence, reference
+from microbench.analysis.fleet.card import Card
+from microbench.analysis.fleet.evidence import Cause
+from microbench.analysis.fleet.peers import Peers
+from microbench.analysis.many import Unread, sorted_out
+from microbench.results.source import Source
 
 Outcome = Literal["pass", "warn", "fail"]
 OUTCOMES: tuple[Outcome, ...] = ("pass", "warn", "fail")
@@ -25,8 +25,9 @@ class Margins(NamedTuple):
     fail: float
 
 
-# Healthy cards of one model differ by up to 7%. Hosts differ by far more.
-CARD, HOST = Margins(0.08, 0.12), Margins(0.25, 0.45)
+# Healthy cards of one model differ by up to 6%, and by 9% where power sets the clock.
+# Hosts differ by far more.
+CARD, COMPUTE, HOST = Margins(0.08, 0.12), Margins(0.11, 0.14), Margins(0.25, 0.45)
 # With nothing to compare with: the share of its own limit that a healthy card reaches.
 SHARES = {
     "bandwidth.dram_read": 0.9,
@@ -38,144 +39,123 @@ SHARES = {
 }
 # Of two cards, the slower could be healthy and the faster lucky.
 SMALLEST_FLEET = 3
-Peer = tuple[Run, Finding]
+RECORDED = "our recorded run"
 
 
-class Verdict(Struct):
+class Verdict(Struct, gc=False):
     key: str
     outcome: Outcome
     value: float | None = None
     expected: float | None = None
     unit: str = ""
     against: str = ""
+    shortfall: float | None = None
 
 
 class Health(Struct):
     name: str
     device: str
     outcome: Outcome
-    causes: list[str]
+    causes: list[str]  # All that was unusual.
     verdicts: list[Verdict]
+    likely_causes: list[str] = []  # What could explain a verdict that is not a pass.
+    card_id: str = ""
+
+    @property
+    def troubles(self) -> list[Verdict]:
+        """The worst first."""
+        return sorted(
+            (verdict for verdict in self.verdicts if verdict.outcome != "pass"),
+            key=lambda verdict: (verdict.outcome != "fail", -(verdict.shortfall or 1)),
+        )
+
+
+def margins(key: str, unit: str) -> Margins:
+    if evidence.part(key) == "link":
+        return HOST
+    return COMPUTE if kinds.is_compute_rate(unit) or unit.endswith("/J") else CARD
+
+
+def shortfall(value: float, expected: float, unit: str) -> float:
+    """The share of the expected speed that is lacking."""
+    return 1 - (value / expected if kinds.better(unit) == "higher" else expected / value)
 
 
 def check(given: Sequence[Source]) -> list[Health]:
-    models: dict[str, list[tuple[Source, Run]]] = defaultdict(list)
-    for source in given:
-        if source.run is None:
-            raise UsageError(f"{source.name} is not a run: only measurements can be checked.")
-        models[source.device].append((source, source.run))
+    """Of sources that are already open. Those with nothing to check are left out."""
+    fleet, _ = sorted_out(map(cards.of_source, given))
+    return sorted_out(of_cards(fleet))[0]
+
+
+def of_cards(fleet: Sequence[Card]) -> list[Health | Unread]:
     healths = {}
-    for model, cards in models.items():
-        run = sources.recorded_run(model)
-        recorded = _by_key([(sources.from_run(run), run)] if run else [])
-        fleet = _by_key(cards)
-        usual = run.info.device if run else _best_equipped([each for _, each in cards])
-        for source, own in cards:
-            healths[id(source)] = _health(source, own, recorded, fleet, usual)
-    return [healths[id(source)] for source in given]
+    for places in cards.by_model(fleet).values():
+        model = [fleet[place] for place in places]
+        peers = Peers(model)
+        for place, card, found in zip(places, model, causes(model), strict=True):
+            healths[place] = _health(card, peers, found)
+    return [healths[place] for place in range(len(fleet))]
 
 
-def _rated(source: Source) -> Iterator[Finding]:
-    """Findings at which a card can be better or worse."""
-    for finding in source.findings:
-        if finding.provenance == "measured" and finding.value and kinds.better(finding.unit):
-            yield finding
+def causes(model: Sequence[Card]) -> list[list[Cause]]:
+    """What is unusual about each card of one model."""
+    device, facts = model[0].device, [card.evidence for card in model]
+    recorded = reference.of_model(device.name)
+    usual = recorded.equipment if recorded else evidence.usual(facts, device)
+    return [list(evidence.causes(each, usual)) for each in facts]
 
 
-def _by_key(cards: list[tuple[Source, Run]]) -> dict[str, list[Peer]]:
-    found = defaultdict(list)
-    for source, run in cards:
-        for finding in _rated(source):
-            found[finding.key].append((run, finding))
-    return found
-
-
-def _best_equipped(runs: list[Run]) -> Device:
-    return max((run.info.device for run in runs), key=lambda d: (d.sm_count, d.pcie_width or 0))
-
-
-def _health(
-    source: Source,
-    run: Run,
-    recorded: dict[str, list[Peer]],
-    fleet: dict[str, list[Peer]],
-    usual: Device,
-) -> Health:
-    judged = (_judge(finding, run, recorded, fleet) for finding in _rated(source))
-    verdicts = [verdict for verdict in judged if verdict]
-    verdicts += [
-        Verdict(case.id, "fail", against=case.reason) for case in run.with_status("failed")
-    ]
+def _health(card: Card, peers: Peers, found: list[Cause]) -> Health | Unread:
+    verdicts = list(_judged(card, peers))
+    slow = [verdict.key for verdict in verdicts if verdict.outcome != "pass"]
+    verdicts += [Verdict(case, "fail", against=reason) for case, reason in card.failed.items()]
     if not verdicts:
-        raise UsageError(
-            f"{source.name} has no finding that can be checked. Use a config's own shapes, as in "
-            "`microbench run --suite bandwidth --suite gemm`."
+        remedy = (
+            "Finish it with `microbench run --resume`."
+            if card.unfinished
+            else "Use a config's own shapes, as in `microbench run --suite bandwidth --suite gemm`."
         )
-    if run.unfinished:
-        verdicts.append(
-            Verdict("the run", "warn", against=f"{len(run.unfinished)} cases unfinished")
-        )
-    outcome = max((verdict.outcome for verdict in verdicts), key=OUTCOMES.index)
-    return Health(source.name, source.device, outcome, list(_causes(run, usual)), verdicts)
+        return Unread(card.name, f"{card.name} has no finding that can be checked. {remedy}")
+    if card.unfinished:
+        lacking = f"{card.unfinished} case{'s' * (card.unfinished > 1)} unfinished"
+        verdicts.append(Verdict("the run", "warn", against=lacking))
+    return Health(
+        name=card.name,
+        device=card.device.name,
+        outcome=max({verdict.outcome for verdict in verdicts}, key=OUTCOMES.index),
+        causes=[cause.text for cause in found],
+        verdicts=verdicts,
+        likely_causes=evidence.explaining(found, slow, bool(card.failed)),
+        card_id=card.device.card_id,
+    )
 
 
-def _values(finding: Finding, run: Run, peers: list[Peer]) -> list[float]:
-    """Of other runs whose figure this run had the chance to equal, by the same method."""
-    probe = finding.cases[0].partition("/")[0]
-    return [
-        theirs.value
-        for other, theirs in peers
-        if theirs.value
-        and other.path != run.path
-        and theirs.cases[0] in run.finished
-        and other.info.probes.get(probe) == run.info.probes.get(probe)
-    ]
+def _judged(card: Card, peers: Peers) -> Iterator[Verdict]:
+    """Only a headline is steady enough between cards to condemn one."""
+    for key, match in card.matches.items():
+        if match.value is None:
+            yield Verdict(key, "warn", None, match.expected, match.unit, RECORDED)
+        else:
+            yield _verdict(key, match.value, match.expected, match.unit, RECORDED, match.headline)
+    for key, figure in card.figures.items():
+        if key in card.matches or not figure.rated or not figure.value:
+            continue
+        expected, others = peers.median_of_others(card, key)
+        if others >= SMALLEST_FLEET - 1:
+            against, may_fail = f"the median of {others} others", figure.headline
+        elif figure.limit and (share := SHARES.get(key)):
+            expected, against = share * figure.limit.value, f"{share:.0%} of its limit"
+            may_fail = figure.limit.confirmed
+        else:
+            continue
+        yield _verdict(key, figure.value, expected, figure.unit, against, may_fail)
 
 
-def _judge(
-    finding: Finding, run: Run, recorded: dict[str, list[Peer]], fleet: dict[str, list[Peer]]
-) -> Verdict | None:
-    # Only a headline is steady enough between cards to condemn one.
-    may_fail = finding.headline
-    if values := _values(finding, run, recorded[finding.key]):
-        expected, against = statistics.median(values), "our recorded run"
-    elif len(values := _values(finding, run, fleet[finding.key])) >= SMALLEST_FLEET - 1:
-        expected, against = statistics.median(values), f"the median of {len(values)} others"
-    elif finding.limit and (share := SHARES.get(finding.key)) and _is_large(finding):
-        expected, against = share * finding.limit.value, f"{share:.0%} of its limit"
-        may_fail = finding.limit.confirmed
-    else:
-        return None
-    ratio = (finding.value or 0) / expected
-    shortfall = 1 - (ratio if kinds.better(finding.unit) == "higher" else 1 / ratio)
-    margins = HOST if "host" in finding.key else CARD
-    outcome: Outcome = "pass" if shortfall <= margins.warn else "warn"
-    if may_fail and shortfall > margins.fail:
+def _verdict(
+    key: str, value: float, expected: float, unit: str, against: str, may_fail: bool
+) -> Verdict:
+    short, allowed = shortfall(value, expected, unit), margins(key, unit)
+    outcome: Outcome = "pass" if short <= allowed.warn else "warn"
+    if may_fail and short > allowed.fail:
         outcome = "fail"
-    return Verdict(finding.key, outcome, finding.value, expected, finding.unit, against)
-
-
-def _is_large(finding: Finding) -> bool:
-    """A user's own small GEMM is far from the limit on any card."""
-    shape = kinds.shape(finding.conditions).values()
-    return finding.suite != "gemm" or min(map(int, shape)) >= 4096
-
-
-def _causes(run: Run, usual: Device) -> Iterator[str]:
-    device = run.info.device
-    limit, default = device.power_limit_w, device.default_power_limit_w or usual.power_limit_w
-    if limit and default and limit < default:
-        yield f"the power limit is {limit:.0f} W, lowered from {default:.0f} W"
-    throttles = {why for case in run.cases for each in case.metrics for why in each.throttle or []}
-    if reasons := sorted(throttles - {"power cap"}):
-        yield f"it was throttled: {', '.join(reasons)}"
-    for what, own, others in (
-        ("SM count", device.sm_count, usual.sm_count),
-        ("memory clock in MHz", device.memory_clock_mhz, usual.memory_clock_mhz),
-        ("PCIe width", device.pcie_width, usual.pcie_width),
-        ("PCIe generation", device.pcie_generation, usual.pcie_generation),
-    ):
-        if own and others and own < others:
-            yield f"its {what} is {own:g}, where {others:g} is usual"
-    if device.other_processes or any(case.other_processes for case in run.cases):
-        yield "another process was using the GPU"
+    return Verdict(key, outcome, value, expected, unit, against, short)

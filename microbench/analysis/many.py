@@ -1,8 +1,9 @@
 """The sources of a command that takes many, where a folder of runs stands for all of them."""
 
+import gc
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -13,9 +14,12 @@ from typing import NamedTuple, TypeVar
 from microbench.analysis import naming, sources
 from microbench.errors import UsageError
 from microbench.results import folder
+from microbench.results.folder import Run
 from microbench.results.source import Source
 
 T = TypeVar("T")
+# More runs than this crowd a figure that shows each.
+FEW = 5
 # Below this, starting a process costs more than it saves. Each takes about 100 MiB.
 RUNS_PER_PROCESS, MOST_PROCESSES = 16, 8
 
@@ -39,10 +43,14 @@ def expand(arguments: Sequence[str]) -> list[Named]:
         if folder.is_run(path):
             named.append(Named(str(path), path.resolve().name))
         elif runs := folder.runs_under(path):
-            named += [Named(str(run), str(run.relative_to(path)), True) for run in runs]
+            named += [Named(str(each), str(each.relative_to(path)), True) for each in runs]
         else:
             named.append(Named(argument))
     return named
+
+
+def is_fleet(named: Sequence[Named]) -> bool:
+    return sum(bool(each.name) for each in named) > FEW or sum(each.found for each in named) > 1
 
 
 def each_once(named: Sequence[Named]) -> list[Named]:
@@ -57,10 +65,12 @@ def each_once(named: Sequence[Named]) -> list[Named]:
     return list(unique.values())
 
 
+def run(named: Named) -> Run:
+    return replace(folder.read(Path(named.argument)), alias=named.name)
+
+
 def source(named: Named) -> Source:
-    if not named.name:
-        return sources.resolve(named.argument)
-    return sources.from_run(replace(folder.read(Path(named.argument)), alias=named.name))
+    return sources.from_run(run(named)) if named.name else sources.resolve(named.argument)
 
 
 def attempt(read: Callable[[Named], T], named: Named) -> T | Unread:
@@ -94,11 +104,16 @@ def in_full(named: Sequence[Named]) -> tuple[list[Source], list[Unread]]:
     return sorted_out(attempt(source, each) if each.found else source(each) for each in named)
 
 
-def in_parallel(read: Callable[[Named], T], named: Sequence[Named]) -> tuple[list[T], list[Unread]]:
+def in_parallel(read: Callable[[Named], T], named: Sequence[Named]) -> Iterator[T | Unread]:
     """`read` should keep little of a run: a thousand whole ones do not fit in memory."""
     processes = min(len(os.sched_getaffinity(0)), len(named) // RUNS_PER_PROCESS, MOST_PROCESSES)
     if processes < 2:
-        return sorted_out(attempt(read, each) for each in named)
-    # Ctrl-C is this process's to answer: it cancels the work that has not begun.
-    with ProcessPoolExecutor(processes, initializer=signal, initargs=(SIGINT, SIG_IGN)) as pool:
-        return sorted_out(pool.map(partial(attempt, read), named, chunksize=4))
+        yield from (attempt(read, each) for each in named)
+        return
+    with ProcessPoolExecutor(processes, initializer=_start_reader) as pool:
+        yield from pool.map(partial(attempt, read), named, chunksize=4)
+
+
+def _start_reader() -> None:
+    signal(SIGINT, SIG_IGN)  # Ctrl-C is the parent's to answer: it cancels what has not begun.
+    gc.set_threshold(200_000)  # A run has no cycles, and looking for them took a sixth of the time.

@@ -40,6 +40,7 @@ class Level:
 @dataclass(frozen=True)
 class Partitions:
     latency: NDArray[np.float64]  # By SM and address.
+    distance: NDArray[np.float64]  # Between the SMs' latency signatures.
     sm_side: Labels
     address_side: Labels
     levels: list[Level]  # Outermost first; empty if there is one partition.
@@ -79,8 +80,10 @@ def signature_distance(latency: NDArray[np.float64]) -> NDArray[np.float64]:
     """Between each two SMs, the RMS difference of their rows, less each row's own mean."""
     rows = latency - latency.mean(axis=1, keepdims=True)
     rows -= rows.mean(axis=0)
-    # Not BLAS: waking its threads takes longer than the product.
-    products = np.einsum("ia,ja->ij", rows, rows) / latency.shape[1]
+    # Not a matrix product: waking BLAS's threads takes longer than the work.
+    products = np.empty((len(rows), len(rows)))
+    for sm, row in enumerate(rows):
+        products[sm, sm:] = products[sm:, sm] = np.vecdot(rows[sm:], row) / len(row)
     squares = np.diag(products)
     distance: NDArray[np.float64] = np.sqrt((squares[:, None] + squares - 2 * products).clip(0))
     return distance
@@ -107,7 +110,7 @@ def find(matrix: NDArray[Any]) -> Partitions:
         crosses = np.equal.outer(outer, outer[owner]) & np.not_equal.outer(inner, inner[owner])
         cost = np.subtract(_batch_means(latency, crosses, address_side), near)
         levels.append(Level(inner, cost.round(2).tolist()))
-    return Partitions(latency, sm_side, address_side, levels)
+    return Partitions(latency, distance, sm_side, address_side, levels)
 
 
 def _group_means(rows: NDArray[np.float64], labels: Labels) -> NDArray[np.float64]:
@@ -135,6 +138,7 @@ def _batch_means(
 ) -> list[float]:
     """Addresses are dealt into batches side by side, so that each batch has its share of each."""
     dealt = np.argsort(address_side, kind="stable")
-    dealt = dealt[chosen[:, dealt].any(axis=0)]
+    sums, counts = (latency * chosen).sum(axis=0), chosen.sum(axis=0)
+    dealt = dealt[counts[dealt] > 0]
     batches = (dealt[start::BATCHES] for start in range(BATCHES))
-    return [round(float(latency[:, each][chosen[:, each]].mean()), 2) for each in batches]
+    return [round(float(sums[each].sum() / counts[each].sum()), 2) for each in batches]

@@ -91,14 +91,12 @@ class Reading:
 
 def readings(run: Run, probe: str, metric: str, **axes: Scalar) -> list[Reading]:
     """A metric's values for a probe, or a whole suite, at the given axis values."""
-    found = (
+    wanted = axes.items()
+    return [
         Reading(run, case, each)
-        for case in run.with_status("ok")
-        if probe in (case.probe, case.suite)
-        for each in case.metrics
-        if each.name == metric and not each.impossible
-    )
-    return [reading for reading in found if axes.items() <= reading.axes.items()]
+        for case, each, place in run.trusted.get((probe, metric), ())
+        if wanted <= place.items()
+    ]
 
 
 def highest(candidates: Iterable[Reading]) -> Reading | None:

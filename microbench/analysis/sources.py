@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 from microbench import discovery
 from microbench.analysis import naming, suites
@@ -12,17 +13,24 @@ from microbench.results import catalogue, folder
 from microbench.results.folder import Run
 from microbench.results.importers import store
 from microbench.results.shipped import shipped
-from microbench.results.source import Source
+from microbench.results.source import Finding, Source
+
+
+def _analyses(run: Run) -> list[ModuleType]:
+    ran = {case.suite for case in run.cases}
+    return [module for name, module in discovery.modules(suites).items() if name in ran]
+
+
+def findings_of(run: Run) -> list[Finding]:
+    return [finding for suite in _analyses(run) for finding in suite.findings(run)]
 
 
 def from_run(run: Run) -> Source:
-    ran = {case.suite for case in run.cases}
-    analyses = [module for name, module in discovery.modules(suites).items() if name in ran]
     return Source(
         name=run.name,
         device=run.info.device.name,
-        findings=[finding for suite in analyses for finding in suite.findings(run)],
-        curves=[curve for suite in analyses for curve in suite.curves(run)],
+        findings=findings_of(run),
+        curves=[curve for suite in _analyses(run) for curve in suite.curves(run)],
         run=run,
         notes=_notes(run),
     )
@@ -97,6 +105,8 @@ def resolve(name: str | Path) -> Source:
         return source
     if os.path.isfile(path) and path.suffix.lower() == ".csv":
         raise UsageError(f"{path} is a file. Make a source of it with `microbench import`.")
+    if os.path.isfile(path) and path.name.lower().endswith((".zip", ".tar.gz", ".tgz")):
+        raise UsageError(f"{path} is an archive. Unpack it, and name the folder that it holds.")
     if runs := folder.runs_under(path):
         raise UsageError(
             f"{path} is a folder of runs. Name one, such as {runs[0]}, "

@@ -7,6 +7,7 @@ import click
 from microbench import __version__
 from microbench.cli import (
     build,
+    bundle,
     check,
     compare,
     doctor,
@@ -49,5 +50,8 @@ def main() -> None:
     """
 
 
-for module in (run, show, export, compare, report, publish, import_, build, check, list_, doctor):
+for module in (
+    *(run, show, export, compare, report, publish, import_),
+    *(build, check, bundle, list_, doctor),
+):
     main.add_command(module.command)

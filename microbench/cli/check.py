@@ -1,24 +1,31 @@
 import click
 
 from microbench.cli import options
+from microbench.errors import UsageError
 
 
 @click.command("check")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--format", type=options.formats("table", "json"), default="table")
-def command(sources: tuple[str, ...], format: str) -> None:
-    """Say whether each run's GPU is healthy. Exits 1 on a fail."""
+@click.option("--all", "everything", is_flag=True, help="List every finding of every run.")
+def command(sources: tuple[str, ...], format: str, everything: bool) -> None:
+    """Say whether each run's GPU is healthy. Exits 1 on a fail.
+
+    A folder of runs stands for all of them.
+    """
     from microbench.analysis import health, many
-    from microbench.analysis.compare import with_distinct_names
+    from microbench.analysis.fleet import card
     from microbench.report.health import show
     from microbench.report.tables import as_json
 
-    resolved, unread = many.in_full(many.expand(sources))
-    options.warn_left_out(unread)
-    cards = health.check(with_distinct_names(resolved))
+    cards, unread = card.read_all(many.expand(sources))
+    healths, unread = many.sorted_out([*health.of_cards(cards), *unread])
     if format == "json":
-        options.echo(as_json(cards), nl=False)
+        options.echo(as_json(healths), nl=False)
     else:
-        show(cards)
-    if any(card.outcome == "fail" for card in cards):
+        show(healths, everything)
+    options.warn_left_out(unread)
+    if any(each.outcome == "fail" for each in healths):
         raise click.exceptions.Exit(1)
+    if unread:
+        raise click.exceptions.Exit(UsageError.exit_code)

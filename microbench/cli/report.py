@@ -9,17 +9,33 @@ from microbench.cli import options
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="FILE.html")
 @options.figures
-def command(sources: tuple[str, ...], output: Path, figures: Path | None) -> None:
+@click.option(
+    "--fleet/--no-fleet",
+    default=None,
+    help="Distributions and outliers, or each source in full.  "
+    "[default: --fleet for a folder of runs, or more than five runs]",
+)
+def command(
+    sources: tuple[str, ...], output: Path, figures: Path | None, fleet: bool | None
+) -> None:
     """Write one offline HTML page."""
     from microbench.analysis import many
     from microbench.analysis.compare import with_distinct_names
+    from microbench.analysis.fleet import card
     from microbench.report import page
+    from microbench.report.fleet import page as fleet_page
     from microbench.report.sections import sections
 
-    resolved, unread = many.in_full(many.expand(sources))
+    named = many.expand(sources)
+    if many.is_fleet(named) if fleet is None else fleet:
+        cards, unread = card.read_all(named)
+        html, pictures = fleet_page.render(cards, unread, with_files=bool(figures))
+    else:
+        resolved, unread = many.in_full(named)
+        resolved = with_distinct_names(resolved)
+        drawn = sections(resolved, with_files=bool(figures))
+        html, pictures = page.render(resolved, drawn), page.pictures(drawn)
     options.warn_left_out(unread)
-    resolved = with_distinct_names(resolved)
-    drawn = sections(resolved, with_files=bool(figures))
-    options.write(page.render(resolved, drawn), output)
+    options.write(html, output)
     if figures:
-        page.write_figures(page.pictures(drawn), figures)
+        page.write_figures(pictures, figures)

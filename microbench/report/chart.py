@@ -183,8 +183,8 @@ class Chart:
         if not ours:
             self.ax.fill([], [], color=MUTED, label="not measured by microbench", **look)
 
-    def name_bars(self, names: Sequence[str]) -> None:
-        self.ax.set_yticks(range(len(names)), [_wrapped(name, NAME_WIDTH) for name in names])
+    def name_bars(self, names: Sequence[str], width: int = NAME_WIDTH) -> None:
+        self.ax.set_yticks(range(len(names)), [_wrapped(name, width) for name in names])
         self.ax.set_ylim(len(names) - 0.4, -0.6)
         self.ax.grid(False, axis="y")
         self.ax.tick_params(axis="y", length=0)

@@ -1,33 +1,100 @@
-"""A health check in the terminal: a line for each card, and what did not pass."""
+"""A health check in the terminal: what did not pass, the worst first."""
 
 from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
 
 from microbench.analysis.health import OUTCOMES, Health, Verdict
 from microbench.report.tables import Table, printable, stdout
 from microbench.units import quantity
 
 STYLES = {"pass": "bold green", "warn": "bold yellow", "fail": "bold red"}
+# With more cards than this, each that does not pass gets one line, and the rest none.
+MOST_IN_DETAIL = 16
+MOST_FINDINGS, MOST_CARDS = 12, 40
+NO_CAUSE = "none in the evidence"
+
+
+def change(value: float, expected: float) -> str:
+    return f"{value / expected - 1:+.1%}".replace("-", "−")
+
+
+def trouble(verdict: Verdict) -> str:
+    """In a few words."""
+    if verdict.expected is None:
+        probe = verdict.key.partition("/")[0]
+        return f"a case of {probe} failed" if verdict.outcome == "fail" else verdict.against
+    by = "has no value" if verdict.value is None else change(verdict.value, verdict.expected)
+    return f"{verdict.key} {by}"
+
+
+def _tally(outcomes: Iterable[str]) -> str:
+    counts = Counter(outcomes)
+    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES)
 
 
 def _row(verdict: Verdict) -> tuple[str, ...]:
-    value, expected = (
-        "" if each is None else quantity(each, verdict.unit)
-        for each in (verdict.value, verdict.expected)
+    value, expected = verdict.value, verdict.expected
+    assert expected is not None
+    return (
+        *(verdict.outcome, verdict.key, quantity(value, verdict.unit)),
+        *(quantity(expected, verdict.unit), change(value, expected) if value else ""),
+        verdict.against,
     )
-    return verdict.outcome, verdict.key, value, expected, verdict.against
 
 
-def show(cards: list[Health]) -> None:
+def _in_detail(console: Console, card: Health, everything: bool) -> None:
+    tally = _tally(verdict.outcome for verdict in card.verdicts)
+    heading = f"{card.outcome.upper()}  {card.name} ({card.device}): {tally}"
+    console.print(printable(heading), style=STYLES[card.outcome])
+    for cause in card.causes:
+        kind = "Likely cause" if cause in card.likely_causes else "Note"
+        console.print(printable(f"{kind}: {cause}."))
+    verdicts = card.troubles
+    if any(each.expected for each in verdicts) and not card.likely_causes:
+        console.print("The device's facts and telemetry show no cause.")
+    if everything:
+        verdicts += [each for each in card.verdicts if each.outcome == "pass"]
+    shown = verdicts if everything else verdicts[:MOST_FINDINGS]
+    for each in shown:
+        if each.expected is None:
+            console.print(printable(f"{each.outcome}  {each.key}: {each.against}"))
+    if rows := [_row(each) for each in shown if each.expected is not None]:
+        columns = ("", "finding", "value", "expected", "by", "from")
+        console.print(Table(columns, rows, right_aligned=columns[2:5]).terminal())
+    if more := len(verdicts) - len(shown):
+        console.print(f"and {more} more, which --all lists.")
+
+
+def _a_line_each(console: Console, cards: list[Health]) -> None:
+    troubled = [(card, troubles) for card in cards if (troubles := card.troubles)]
+    if not troubled:
+        return
+    troubled.sort(key=lambda each: (each[0].outcome != "fail", -(each[1][0].shortfall or 1)))
+    rows = [
+        (
+            *(card.outcome, card.name),
+            trouble(worst) + f", and {len(rest)} more" * bool(rest),
+            "; ".join(card.likely_causes) or NO_CAUSE,
+        )
+        for card, (worst, *rest) in troubled[:MOST_CARDS]
+    ]
+    console.print(Table(("", "run", "worst finding", "likely cause"), rows).terminal())
+    if more := len(troubled) - len(rows):
+        console.print(f"and {more} more runs.")
+    console.print("Check one run alone for its findings, or add --all for those of every run.")
+
+
+def show(cards: list[Health], everything: bool = False) -> None:
     console = stdout()
-    for card in cards:
-        counts = Counter(verdict.outcome for verdict in card.verdicts)
-        tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES)
-        heading = f"{card.outcome.upper()}  {card.name} ({card.device}): {tally}"
-        console.print(printable(heading), style=STYLES[card.outcome])
-        for cause in card.causes:
-            console.print(f"{'Note' if card.outcome == 'pass' else 'Likely cause'}: {cause}.")
-        if rows := sorted(_row(each) for each in card.verdicts if each.outcome != "pass"):
-            if not card.causes:
-                console.print("The device's facts and telemetry show no cause.")
-            columns = ("", "finding", "value", "expected", "from")
-            console.print(Table(columns, rows, right_aligned=("value", "expected")).terminal())
+    if len(cards) > MOST_IN_DETAIL and not everything:
+        _a_line_each(console, cards)
+    else:
+        for card in cards:
+            _in_detail(console, card, everything)
+    if len(cards) > 1:
+        console.print()
+        for device, count in Counter(card.device for card in cards).most_common():
+            tally = _tally(card.outcome for card in cards if card.device == device)
+            console.print(printable(f"{count} × {device}: {tally}"), style="bold")

@@ -6,20 +6,24 @@ from itertools import combinations, count
 
 from microbench import discovery
 from microbench.analysis.compare import compare, with_distinct_names
+from microbench.analysis.fleet.card import Card
 from microbench.report import page, privacy
 from microbench.report.chart import Picture
 from microbench.report.comparison import page as comparison_page
+from microbench.report.fleet import page as fleet_page
 from microbench.report.sections import sections
 from microbench.results.quantities import is_rating
 from microbench.results.source import Finding, Source
 
 # With more sources than this, each is compared with the first only.
 MOST_FOR_EVERY_PAIR = 5
+# Each run costs seconds and megabytes, in its own page and a comparison.
+MOST_FOR_A_PAGE_EACH = 64
 LONGEST_SLUG = 60
 SITE = page.Site(home="../../index.html", figures="figures")
 
 
-def files(given: Sequence[Source]) -> Iterator[tuple[str, bytes]]:
+def files(given: Sequence[Source], fleet: Sequence[Card] = ()) -> Iterator[tuple[str, bytes]]:
     """Each file's path within the site, and its content."""
     sources = with_distinct_names([privacy.scrubbed(source) for source in given])
     slugs = _slugs(source.name for source in sources)
@@ -41,8 +45,22 @@ def files(given: Sequence[Source]) -> Iterator[tuple[str, bytes]]:
         yield from _folder(f"compare/{slug}", html, figures.pictures)
         comparisons.append((" vs ".join(comparison.names), f"compare/{slug}/index.html"))
 
-    index = page.fill("index.html", pages=pages, comparisons=comparisons, columns=_columns(sources))
-    yield "index.html", index.encode()
+    if fleet:
+        yield from _folder("fleet", *_fleet_page(fleet, SITE._replace(home="../index.html")))
+    context = {"pages": pages, "comparisons": comparisons, "columns": _columns(sources)}
+    yield "index.html", page.fill("index.html", fleet=len(fleet), **context).encode()
+
+
+def fleet_alone(fleet: Sequence[Card]) -> Iterator[tuple[str, bytes]]:
+    """A site for more runs than can have a page each."""
+    html, pictures = _fleet_page(fleet, SITE._replace(home=""))
+    yield "index.html", html.encode()
+    for name, data in page.figure_files(pictures):
+        yield f"{SITE.figures}/{name}", data
+
+
+def _fleet_page(fleet: Sequence[Card], site: page.Site) -> fleet_page.Page:
+    return fleet_page.render([privacy.scrubbed_card(card) for card in fleet], [], True, site)
 
 
 def _folder(path: str, html: str, pictures: list[Picture]) -> Iterator[tuple[str, bytes]]:

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from microbench.errors import UsageError
-from microbench.results.records import FORMAT_VERSION, Case, CaseResult, RunInfo
+from microbench.results.records import FORMAT_VERSION, Axes, Case, CaseResult, Metric, RunInfo
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,7 +32,7 @@ class Run:
     cases: list[CaseResult]
     alias: str = ""  # Shown in place of the folder's name.
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.alias or self.path.resolve().name
 
@@ -39,7 +40,20 @@ class Run:
     def finished(self) -> dict[str, CaseResult]:
         return {case.id: case for case in self.cases}
 
-    @property
+    @cached_property
+    def trusted(self) -> dict[tuple[str, str], list[tuple[CaseResult, Metric, Axes]]]:
+        """Metrics that may become findings, with their axes: by probe or suite, and by name."""
+        found = defaultdict(list)
+        for case in self.with_status("ok"):
+            owners = {case.probe, case.suite}
+            for metric in case.metrics:
+                if not metric.impossible:
+                    entry = case, metric, case.axes | metric.at
+                    for owner in owners:
+                        found[owner, metric.name].append(entry)
+        return dict(found)
+
+    @cached_property
     def unfinished(self) -> list[Case]:
         return [case for case in self.info.config.cases if case.id not in self.finished]
 
@@ -137,7 +151,11 @@ def _read_cases(path: Path) -> list[CaseResult]:
     # A case whose arrays are gone is not finished. Once it is measured again, the last line counts.
     latest = {case.id: case for case in cases}.values()
     arrays = path.with_name(ARRAYS)
-    return [case for case in latest if all((arrays / f).is_file() for f in case.arrays.values())]
+    return [
+        case
+        for case in latest
+        if not case.arrays or all((arrays / name).is_file() for name in case.arrays.values())
+    ]
 
 
 def require_unused(path: Path) -> None:
@@ -151,12 +169,24 @@ def require_outside_record(path: Path) -> None:
         raise UsageError(f"{path} is the record of a run. Write to another file.")
 
 
+def _encoded(info: RunInfo) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(info), indent=1) + b"\n"
+
+
+def record(run: Run) -> dict[str, bytes]:
+    """The files of a folder that would hold just this run, by their paths in it."""
+    files = {INFO: _encoded(run.info), CASES: msgspec.json.Encoder().encode_lines(run.cases)}
+    for name in (Path(name).name for case in run.cases for name in case.arrays.values()):
+        files[f"{ARRAYS}/{name}"] = (run.path / ARRAYS / name).read_bytes()
+    return files
+
+
 def create(path: Path, info: RunInfo) -> None:
     require_unused(path)
     path.mkdir(parents=True, exist_ok=True)
     partial = path / f"{INFO}.partial"
     try:
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(info), indent=1) + b"\n")
+        partial.write_bytes(_encoded(info))
         os.replace(partial, path / INFO)
     finally:
         partial.unlink(missing_ok=True)

@@ -71,7 +71,7 @@ class Case(Record, kw_only=True):
 
     @property
     def id(self) -> str:
-        point = ",".join(f"{axis}={value}" for axis, value in self.axes.items())
+        point = ",".join([f"{axis}={value}" for axis, value in self.axes.items()])
         return f"{self.probe}/{point}" if point else self.probe
 
 

@@ -10,15 +10,17 @@ import pytest
 from click.testing import CliRunner
 
 from microbench.cli import main
+from tests.fakes import fleet
 from tests.report.conftest import HOSTILE
 
 PAGES = (
-    *("report.html", "comparison.html", "hostile.html", "site/index.html"),
+    *("report.html", "comparison.html", "hostile.html", "site/index.html", "fleet.html"),
     *(
         "site/devices/rtx-pro-6000-server/index.html",
         "site/compare/gb10-vs-rtx-pro-6000-server/index.html",
     ),
 )
+QUICK = fleet.recorded("quick")
 PHONE = {"width": 390, "height": 800}
 
 
@@ -35,7 +37,11 @@ def browser():
 @pytest.fixture(scope="module")
 def folder(browser, tmp_path_factory, hostile_run):
     folder = tmp_path_factory.mktemp("pages")
+    for card, fault in enumerate([None, None, "link", None]):
+        fleet.write_card(QUICK, folder / "runs" / f"{HOSTILE.replace('/', '')} {card}", card, fault)
+    shutil.copytree(hostile_run.path, folder / "runs/other")
     for words in (
+        ("report", folder / "runs", "-o", folder / "fleet.html"),
         ("report", "H100", "-o", folder / "report.html"),
         ("compare", "B200 vs RTX Pro 6000 vs H100", "--html", folder / "comparison.html"),
         ("compare", hostile_run.path, "GB10", "--html", folder / "hostile.html"),
@@ -133,7 +139,7 @@ def test_the_index_sorts_by_value_with_gaps_last(visit):
 
 
 def test_users_text_stays_text(visit):
-    for name in ("hostile.html", "site/index.html"):
+    for name in ("hostile.html", "fleet.html", "site/index.html"):
         page = visit(name)
         assert page.locator("script", has_text="alert").count() == 0
         assert "$\\x$ *b* &amp; 日本" in page.inner_text("body")

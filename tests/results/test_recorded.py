@@ -14,6 +14,7 @@ def test_a_recorded_run_is_whole_clean_and_anonymous(path):
     assert (run.unfinished, run.with_status("failed")) == ([], [])
     assert all(case.checks for case in run.with_status("ok"))
     assert {each.name for each in path.iterdir()} <= {folder.INFO, folder.CASES, folder.ARRAYS}
+    assert sum(each.stat().st_size for each in path.rglob("*") if each.is_file()) < 3e6
     for name in (folder.INFO, folder.CASES):
         assert not re.search(PRIVATE, (path / name).read_text())
 
@@ -21,3 +22,15 @@ def test_a_recorded_run_is_whole_clean_and_anonymous(path):
 @pytest.mark.parametrize("name", ["H100", "h100", "NVIDIA H100", "h 100"])
 def test_a_devices_name_gives_our_run_of_it(name):
     assert sources.resolve(name).finding("gemm.bf16.peak").provenance == "measured"
+
+
+def test_every_recorded_device_is_listed_named_and_comparable(cli):
+    infos = [folder.read_info(path) for path in sources.recorded()]
+    listed = cli("list", "devices").stdout
+    for info in infos:
+        source = sources.resolve(info.device.name)
+        assert source.run.info.device.name == info.device.name
+        day = source.run.info.started[:10]
+        assert re.search(rf"^{source.name} +{info.device.arch.target} +{day}", listed, re.M)
+    compared = cli("compare", " vs ".join([*(info.device.name for info in infos), "B200"]))
+    assert (compared.exit_code, "DRAM read" in compared.stdout) == (0, True)

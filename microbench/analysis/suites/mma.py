@@ -77,10 +77,11 @@ def _best(rates: list[Conditioned], tie: float) -> Conditioned:
     """Of the cases that tie for the best rate, the same one in every run: the largest."""
 
     def size(reading: Conditioned) -> tuple[int, ...]:
+        axes = reading.axes
         m, n, k, group, *in_flight = (
-            int(reading.axes.get(name, 1)) for name in ("m", "n", "k", "cta_group", *IN_FLIGHT)
+            int(axes.get(name, 1)) for name in ("m", "n", "k", "cta_group", *IN_FLIGHT)
         )
-        return (m * n * k // group, -group, reading.axes.get("operands") == "SS", *in_flight)
+        return (m * n * k // group, -group, axes.get("operands") == "SS", *in_flight)
 
     best = max(rate.value for rate in rates)
     return max((rate for rate in rates if rate.value >= tie * best), key=size)

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import click
+
+from microbench.cli import options
+from microbench.errors import UsageError
+
+
+@click.command("bundle")
+@click.argument("run", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="FILE.zip|FILE.tar.gz")
+@click.option(
+    "--hide", multiple=True, metavar="WORD", help="Also take out this, such as a host. Repeatable."
+)
+def command(run: Path, output: Path, hide: tuple[str, ...]) -> None:
+    """Pack a run, or a folder of runs, to send to others.
+
+    Failures stay in. Paths, UUIDs, and this machine's and user's names are taken out.
+    """
+    from microbench.analysis import many
+    from microbench.report import bundle
+    from microbench.report.tables import printable
+    from microbench.units import size
+
+    pack, named = bundle.packer(output), many.each_once(many.expand([str(run)]))
+    if not all(each.name for each in named):
+        raise UsageError(f"{run} is not a run folder, and holds none. `microbench run` makes one.")
+    runs, unread = many.sorted_out(many.attempt(many.run, each) for each in named)
+    options.warn_left_out(unread)
+    # In a cluster's folder of runs, the folder above each is named after its host.
+    hosts = {Path(each.name).parent.name for each in runs}
+    hidden = {*map(str.strip, hide), *(host for host in hosts if not host.isdecimal())}
+    runs = [bundle.scrubbed(each, hidden) for each in runs]
+    data = pack(bundle.files(runs))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(data)
+
+    cases = [case for each in runs for case in each.cases]
+    failed = sum(case.status == "failed" for case in cases)
+    said = f"Wrote {output} ({size(len(data))}): {len(cases)} cases, of which {failed} failed."
+    if any(each.info.config.text for each in runs):
+        said += " It keeps your config's description and labels: read them in run.json."
+    click.echo(printable(said), err=True)

@@ -1,0 +1,1 @@
+"""One page for many runs: see docs/check.md."""

@@ -1,0 +1,104 @@
+"""The fleet report's HTML and its CSV."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from microbench import discovery
+from microbench.analysis.fleet import survey
+from microbench.analysis.fleet.card import Card
+from microbench.analysis.fleet.survey import Distribution, Model
+from microbench.analysis.many import Unread
+from microbench.report import health, page, suites
+from microbench.report.chart import Picture
+from microbench.report.fleet import figure
+from microbench.report.tables import as_csv
+
+BINS, BAR_HEIGHT, LEAST_BAR = 24, 20, 2
+COLUMNS = ("run", "device", "card_id", "check", "outlier_in", "likely_causes", "gpc_layout")
+
+
+class Page(NamedTuple):
+    html: str
+    pictures: list[Picture]
+
+
+class Bar(NamedTuple):
+    place: int
+    height: float
+    outlying: bool
+
+
+def render(
+    cards: Sequence[Card],
+    unread: Sequence[Unread],
+    with_files: bool = False,
+    site: page.Site | None = None,
+) -> Page:
+    models = survey.models(cards)
+    pictures = [
+        figure.draw(model, f"fleet-{number}", with_files)
+        for number, model in enumerate(models, start=1)
+    ]
+    html = page.fill(
+        "fleet.html",
+        models=list(zip(models, pictures, strict=True)),
+        members=[member for model in models for member in model.members],
+        unread=unread,
+        site=site,
+        csv=_csv(models),
+        titles={name: module.TITLE for name, module in discovery.modules(suites).items()},
+        bars=bars,
+        bins=BINS,
+        bar_height=BAR_HEIGHT,
+        counted=_counted,
+        change=health.change,
+        trouble=health.trouble,
+        no_cause=health.NO_CAUSE,
+    )
+    return Page(html, [picture for picture in pictures if picture])
+
+
+def bars(distribution: Distribution) -> list[Bar]:
+    """A histogram from the lowest value to the highest. One card in a thousand still shows."""
+    values = np.fromiter(distribution.values.values(), float)
+    span = np.ptp(values)
+    shares = (values - values.min()) / span if span else np.full(len(values), 0.5)
+    places = np.minimum(shares * BINS, BINS - 1).astype(int)
+    counts = np.bincount(places)
+    outlying = set(places[np.isin(list(distribution.values), list(distribution.outliers))])
+    return [
+        Bar(place, round(max(LEAST_BAR, BAR_HEIGHT * count / counts.max()), 1), place in outlying)
+        for place, count in enumerate(counts.tolist())
+        if count
+    ]
+
+
+def _counted(values: Iterable[str]) -> list[tuple[str, int]]:
+    return Counter(values).most_common()
+
+
+def _csv(models: list[Model]) -> str:
+    """A row for each run, and a column for each finding."""
+    units = {each.key: each.figure.unit for model in models for each in model.distributions}
+    headers = {key: f"{key} ({unit})" if unit else key for key, unit in units.items()}
+    rows = (
+        {
+            "run": member.card.name,
+            "device": member.card.device.name,
+            "card_id": member.card.device.card_id,
+            "check": member.outcome,
+            "outlier_in": " ".join(each.key for each, _ in member.outlying),
+            "likely_causes": "; ".join(member.likely_causes),
+            "gpc_layout": member.card.layout,
+        }
+        | {
+            headers[key]: each.answer if each.value is None else each.value
+            for key, each in member.card.figures.items()
+        }
+        for model in models
+        for member in model.members
+    )
+    return as_csv((*COLUMNS, *headers.values()), rows)

@@ -18,9 +18,9 @@ def proven_on(target: str) -> set[str]:
     return {case.probe for path in paths for case in folder.read(path).with_status("ok")}
 
 
-def _new(device: Device, cases: Iterable[Case]) -> list[str]:
-    proven = proven_on(device.arch.target)
-    return [probe for probe in dict.fromkeys(case.probe for case in cases) if probe not in proven]
+def _new(target: str, probes: Iterable[str]) -> list[str]:
+    proven = proven_on(target)
+    return [probe for probe in dict.fromkeys(probes) if probe not in proven]
 
 
 def _listed(probes: list[str]) -> str:
@@ -35,7 +35,7 @@ def _listed(probes: list[str]) -> str:
 
 def opening(device: Device, runnable: Iterable[Case]) -> str:
     """What to say before these cases run: nothing, if all their probes are proven there."""
-    if not (probes := _new(device, runnable)):
+    if not (probes := _new(device.arch.target, (case.probe for case in runnable))):
         return ""
     return (
         f"The kernels of these probes are meeting {device.arch.target} for the first time, as far "
@@ -46,13 +46,13 @@ def opening(device: Device, runnable: Iterable[Case]) -> str:
 
 def closing(runs: Iterable[Run], path: Path) -> str:
     """What to say afterwards. `path` is the run's folder, or the one that holds them all."""
-    tried: dict[str, tuple[Device, list[Case]]] = {}
+    tried: dict[str, list[str]] = {}
     failed = set()
     for run in runs:
-        _, cases = tried.setdefault(run.info.device.arch.target, (run.info.device, []))
-        cases += (case for case in run.cases if case.status != "skipped")
+        own = dict.fromkeys(case.probe for case in run.cases if case.status != "skipped")
+        tried.setdefault(run.info.device.arch.target, []).extend(own)
         failed |= {case.probe for case in run.with_status("failed")}
-    new = {target: probes for target, each in tried.items() if (probes := _new(*each))}
+    new = {target: probes for target, each in tried.items() if (probes := _new(target, each))}
     if not new:
         return ""
     probes = list(dict.fromkeys(probe for each in new.values() for probe in each))

@@ -43,10 +43,15 @@ def expand(arguments: Sequence[str]) -> list[Named]:
         if folder.is_run(path):
             named.append(Named(str(path), path.resolve().name))
         elif runs := folder.runs_under(path):
-            named += [Named(str(each), str(each.relative_to(path)), True) for each in runs]
+            named += [Named(str(each), _name(each.relative_to(path)), True) for each in runs]
         else:
             named.append(Named(argument))
     return named
+
+
+def _name(relative: Path) -> str:
+    """A run on a cluster is at `nodes/NODE/NODE-gpu0`, and its own name says all of that."""
+    return relative.name if relative.name.startswith(f"{relative.parent.name}-") else str(relative)
 
 
 def is_fleet(named: Sequence[Named]) -> bool:

@@ -28,7 +28,8 @@ def command(run: Path, output: Path, hide: tuple[str, ...]) -> None:
     runs, unread = many.sorted_out(many.attempt(many.run, each) for each in named)
     options.warn_left_out(unread)
     # In a cluster's folder of runs, the folder above each is named after its host.
-    hosts = {Path(each.name).parent.name for each in runs}
+    above = ((each.path.resolve().parent.name, each.name) for each in runs)
+    hosts = {host for host, name in above if "/" in name or name.startswith(f"{host}-gpu")}
     hidden = {*map(str.strip, hide), *(host for host in hosts if not host.isdecimal())}
     runs = [bundle.scrubbed(each, hidden) for each in runs]
     data = pack(bundle.files(runs))

@@ -22,6 +22,7 @@ def command(
     from microbench.analysis import many
     from microbench.analysis.compare import with_distinct_names
     from microbench.analysis.fleet import card
+    from microbench.cli import absent
     from microbench.report import page
     from microbench.report.fleet import page as fleet_page
     from microbench.report.sections import sections
@@ -29,6 +30,7 @@ def command(
     named = many.expand(sources)
     if many.is_fleet(named) if fleet is None else fleet:
         cards, unread = card.read_all(named)
+        unread += absent.among(sources)
         html, pictures = fleet_page.render(cards, unread, with_files=bool(figures))
     else:
         resolved, unread = many.in_full(named)

@@ -1,4 +1,5 @@
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from microbench.errors import UsageError
 
 if TYPE_CHECKING:
     from microbench.api import Runs
+    from microbench.results.folder import Run
 
 COUNTS = ("ok", "skipped", "failed", "not run")
 
@@ -95,19 +97,29 @@ def command(
 
     from microbench import api
     from microbench.report.findings import print_table
+    from microbench.results import folder
 
     common: dict[str, Any] = {"probe": probes, "config": config, "set": overrides}
     common |= {"out": out, "resume": resume, "kernels": kernels}
     if several:
         runs = api.run_many(suites, devices=wanted, slurm=slurm, **common)
         _summarise(runs)
+        _ask_for_results((folder.read(o.path) for o in runs._outcomes if o.path), runs.path)
         raise SystemExit(1 if runs.problems else 0)
     source = api.run(suites, device=wanted, **common)._source
     assert source.run
     print_table(source)
     options.echo(f"Report: {source.run.path / 'report.html'}")
+    _ask_for_results([source.run], source.run.path)
     if source.run.with_status("failed"):
         raise SystemExit(1)
+
+
+def _ask_for_results(runs: "Iterable[Run]", path: Path) -> None:
+    from microbench.analysis import first_contact
+
+    if words := first_contact.closing(runs, path):
+        click.echo(words, err=True)
 
 
 def _summarise(runs: "Runs") -> None:

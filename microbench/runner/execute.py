@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from microbench import __version__
+from microbench.analysis import first_contact
 from microbench.errors import MicrobenchError, UnusableError, UsageError
 from microbench.gpu.kernel import Kernel
 from microbench.gpu.outcomes import Failure, Skip
@@ -148,6 +149,8 @@ def _finish(
         run = folder.read(path)
         cases, device = run.unfinished, supervisor.device
         with progress.running(device, len(run.cases), len(run.info.config.cases)):
+            runs = (c for c in cases if not skip_reason(c, device.arch, device.shared_per_block))
+            progress.say_once(first_contact.opening(device, runs), "cyan")
             first_lingering = next((c for c in cases if _lingers(c, device)), None)
             for case in cases:
                 progress.begin(case)

@@ -31,6 +31,7 @@ class Progress:
             disable=not self._console.is_interactive,
         )
         self._label = ""
+        self._said = {""}  # Lanes share it.
         self._task = self._bar.add_task("", label="", visible=False)
 
     def lane(self, label: str) -> Self:
@@ -48,6 +49,11 @@ class Progress:
     def say(self, text: str, style: str = "") -> None:
         label = f"{self._label}: " if self._label else ""
         self._console.print(label + text, style=style, soft_wrap=True)
+
+    def say_once(self, text: str, style: str = "") -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text, style)
 
     def status(self, text: str, finished: int | None = None, total: int | None = None) -> None:
         self._bar.update(self._task, description=text, completed=finished, total=total)

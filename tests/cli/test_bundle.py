@@ -83,9 +83,10 @@ def test_failures_stay_and_names_go(cli, tmp_path):
     }
 
 
-def test_a_clusters_runs_lose_their_nodes_names(cli, tmp_path):
+@pytest.mark.parametrize("layout", ["{0}/gpu0", "nodes/{0}/{0}-gpu0"])
+def test_a_clusters_runs_lose_their_nodes_names(cli, tmp_path, layout):
     failed = CaseResult.of(Case(probe="mma.tmem", axes={}), "failed", "hung on dgx04")
-    for name in ("dgx04/gpu0", "dgx05/gpu0"):
+    for name in map(layout.format, ("dgx04", "dgx05")):
         write_run(tmp_path / "runs" / name, [dram(7000), failed], B200)
     assert cli("bundle", tmp_path / "runs", "-o", tmp_path / "b.zip").exit_code == 0
     top = unpacked(tmp_path / "b.zip")

@@ -4,6 +4,9 @@ import pytest
 
 from microbench.analysis import many
 from microbench.results import folder
+from microbench.runner import parent as parents
+from microbench.runner.cluster.campaign import Jobs
+from microbench.runner.cluster.options import Slurm
 from tests.fakes.devices import B200
 from tests.fakes.runs import dram, write_run
 
@@ -66,3 +69,16 @@ def test_a_command_for_one_source_says_which_to_name(cli, parent):
     assert done.exit_code == 2
     assert f"a folder of runs. Name one, such as {parent / NAMES[0]}" in done.stderr
     assert cli("check", parent / "logs").exit_code == 2
+
+
+def test_a_card_or_node_that_left_no_run_is_named(cli, tmp_path):
+    request, node = parents.Request([], [], "quick", "", {}), tmp_path / "nodes/n1"
+    for number in range(3):
+        write_run(node / f"n1-gpu{number}", [dram(7000)], B200)
+    cards = [parents.Card(f"n1-gpu{number}", "", "", "It is lost.") for number in range(4)]
+    parents.write(node / parents.CARDS, parents.Cards(request, cards))
+    parents.write(tmp_path / parents.JOBS, Jobs(request, Slurm(), "", {"n1": "", "n2": "Down."}))
+    done = cli("check", tmp_path)
+    assert (done.exit_code, "PASS  n1-gpu0 " in done.stdout) == (2, True)
+    assert done.stderr == "Left out n1-gpu3: It is lost.\nLeft out n2: Down.\n"
+    assert "<b>n2</b>: Down." in cli("report", tmp_path, "-o", "-").stdout

@@ -222,3 +222,13 @@ def test_the_real_worker_says_why_it_can_list_no_gpu(cli, no_driver):
     result = cli("run", "--device", "all")
     assert result.exit_code == 3
     assert "No NVIDIA driver" in result.stderr
+
+
+@pytest.mark.parametrize("devices", ["0", "all"])
+def test_first_contact_is_said_once_before_and_once_after(cli, cards, tmp_path, devices):
+    cards(*"ab")
+    said = cli("run", "--device", devices, *STEPS, "--out", tmp_path / "out").stderr
+    before, _, after = said.partition("[3/3]")
+    assert before.count("meeting sm_90a for the first time") == 1
+    assert "show: fake.step." in before
+    assert after.endswith(f"microbench bundle {tmp_path / 'out'} -o microbench-sm_90a.zip\n")

@@ -62,10 +62,13 @@ def card_id(card_uuid: str) -> str:
 
 def names(given: str) -> list[str]:
     """Each GPU in `0,2`, `0 2`, `0-3` or `all`."""
-    found = []
+    found: list[str] = []
     for word in re.findall(r"[^,;\s]+", given.lower()):
-        span = re.fullmatch(r"(\d{1,3})-(\d{1,3})", word)
-        found += [str(n) for n in range(int(span[1]), int(span[2]) + 1)] if span else [word]
+        if re.fullmatch(r"\d{1,3}-\d{1,3}", word):
+            first, last = sorted(map(int, word.split("-")))
+            found += map(str, range(first, last + 1))
+        else:
+            found.append(word)
     return found
 
 

@@ -1,6 +1,7 @@
 """Runs cases in a worker process under a watchdog, and replaces a worker that is lost."""
 
 import contextlib
+import math
 import os
 import queue
 import signal
@@ -82,14 +83,13 @@ class _Worker:
         return reply
 
     def _next_line(self, timeout: float) -> bytes:
-        deadline = time.monotonic() + timeout
-        while not self._halt.is_set():
-            try:
+        # Counted in steps, so that a job which a scheduler suspends is not taken for hung.
+        for _ in range(math.ceil(timeout / HALT_CHECK_S)):
+            if self._halt.is_set():
+                raise KeyboardInterrupt
+            with contextlib.suppress(queue.Empty):
                 return self._replies.get(timeout=HALT_CHECK_S)
-            except queue.Empty:
-                if time.monotonic() > deadline and self._replies.empty():
-                    raise WorkerLost(f"hung: no answer within {timeout:.0f} s") from None
-        raise KeyboardInterrupt
+        raise WorkerLost(f"hung: no answer within {timeout:.0f} s")
 
     def greeting(self) -> Visible | Ready:
         try:

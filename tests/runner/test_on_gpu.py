@@ -10,6 +10,7 @@ from microbench.gpu.context import Gpu
 from microbench.gpu.kernel import STAMP
 from microbench.gpu.stopwatch import Stopwatch
 from microbench.results import folder
+from microbench.runner import parent
 from microbench.runner.supervisor import Supervisor
 from tests.planted.probe import Planted, kernel_for
 
@@ -82,3 +83,15 @@ def test_stamps_agree_with_cuda_events_and_another_process_is_noticed():
 
     with Supervisor("0") as other:
         assert other.device.other_processes >= 1
+
+
+def test_every_card_is_found_and_measured_under_its_own_id(cli, tmp_path):
+    assert (
+        cli("run", "--device", "all", "--probe", "bandwidth.host", "--out", tmp_path).exit_code == 0
+    )
+    cards = parent.read(tmp_path / parent.CARDS, parent.Cards).cards
+    assert cards
+    for card in cards:
+        run = folder.read(tmp_path / card.name)
+        assert run.info.device.card_id == card.card_id
+        assert run.with_status("ok")

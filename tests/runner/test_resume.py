@@ -114,3 +114,13 @@ def test_a_full_disk_keeps_whole_cases_and_says_how_to_go_on(cli, tmp_path):
 
     assert cli("run", "--resume", out).exit_code == 0
     assert [case.axes["index"] for case in folder.read(out).with_status("ok")] == [*range(1, 31)]
+
+
+def test_a_scheduler_that_ends_the_worker_first_leaves_no_failed_case(stalled, tmp_path):
+    worker = int((tmp_path / "gate").read_text())
+    os.kill(worker, signal.SIGTERM)
+    wait_until(lambda: not is_running(worker))
+    time.sleep(0.3)
+    stalled.terminate()
+    stalled.wait()
+    assert [case.status for case in folder.read(tmp_path / "run").cases] == ["ok", "ok"]

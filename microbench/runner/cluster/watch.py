@@ -30,7 +30,7 @@ ADVICE = {
 @dataclass
 class _Followed:
     job: Job
-    since: float = field(default_factory=time.monotonic)  # When it last started or stopped running.
+    since: float  # When it last started or stopped running.
     has_run: bool = False
     resubmissions: int = 0
     was_ending: bool = False  # When it was taken up, so its end is an earlier attempt's.
@@ -74,7 +74,10 @@ class Watch:
             if job and not job.ended:
                 self.progress.say(f"{name}: job {job.id} is still {job.state.lower()}")
                 self._followed[name] = _Followed(
-                    job, has_run=job.state != "PENDING", was_ending=job.state == "COMPLETING"
+                    job,
+                    time.monotonic(),
+                    has_run=job.state != "PENDING",
+                    was_ending=job.state == "COMPLETING",
                 )
                 self.note(name, "")
             elif self._finished(name):
@@ -98,7 +101,7 @@ class Watch:
         except slurm.Refusal as refusal:
             return refusal
         self.progress.say(f"{node.name}: submitted job {job.id}")
-        self._followed[node.name] = _Followed(job, resubmissions=resubmissions)
+        self._followed[node.name] = _Followed(job, time.monotonic(), resubmissions=resubmissions)
         self.note(node.name, "")
         return None
 

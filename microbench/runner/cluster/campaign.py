@@ -144,6 +144,8 @@ def _build(record: Jobs, folder: Path, progress: Progress) -> None:
     for target in {(each := arch.parse(name)).target: each for name in record.slurm.arch}.values():
         progress.say(f"Building kernels for {target.target}")
         for probe, needs in ahead.build([plan], target, folder):
+            for reason in needs.skipped:
+                progress.say(f"  skipped {probe}: {reason}")
             for reason in needs.failed:
                 raise MicrobenchError(
                     f"No job was submitted, since {probe} does not build for {target.target}: "

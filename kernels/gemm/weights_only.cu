@@ -7,6 +7,7 @@
 // DEPTH steps in flight.
 #include "common/minifloat.cuh"
 #include "common/ptx.cuh"
+#include "copy/async.cuh"
 
 // A product is a sum, so its terms may come in any order. Each of the four lanes that share a row
 // takes 32 values that lie together: one 16-byte load, under two scales.
@@ -20,9 +21,20 @@ struct alignas(4 * SLABS) Scales {
 };
 
 struct Step {
-  uint4 weights[SLABS][2], activations[GROUPS][4];
+  uint4 weights[SLABS][2];
   Scales scales[2];
 };
+
+// Activations pass through shared memory: read straight from L1, they would be the bottleneck.
+using Activations = uint4[TOKENS][STEP_K / 8];
+
+union OfWarp {
+  Activations activations[DEPTH];
+  float sums[TOKENS][ROWS + 4];  // The padding spreads a warp's stores over all the banks.
+};
+
+// Where a token's 16-byte chunk lies, so that neither copying nor reading meets a bank conflict.
+__device__ __forceinline__ u32 swizzled(u32 token, u32 chunk) { return chunk ^ chunk / 8 * 2 ^ token % 2; }
 
 __device__ __forceinline__ uint4 load_once(const u8* address) {
   uint4 v;
@@ -66,7 +78,10 @@ __device__ __forceinline__ u32 word_of(const uint4& v, int i) {
   return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
 }
 
-__device__ __forceinline__ void multiply(const Step& step, u32 selector, float (&sums)[SLABS][GROUPS][4]) {
+__device__ __forceinline__ void multiply(const Step& step, const Activations& activations,
+                                         float (&sums)[SLABS][GROUPS][4]) {
+  const u32 row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
+  const u32 selector = quarter % 2 ? 0x4342 : 0x4140;
   u32 scales[SLABS][2];
 #pragma unroll
   for (int i = 0; i < 2 * SLABS; ++i)
@@ -85,7 +100,7 @@ __device__ __forceinline__ void multiply(const Step& step, u32 selector, float (
         }
 #pragma unroll
         for (int group = 0; group < GROUPS; ++group) {
-          const uint4& eight = step.activations[group][word];
+          const uint4 eight = activations[8 * group + row][swizzled(row, 4 * quarter + word)];
           const u32 low = word_of(eight, half), high = word_of(eight, half + 2);
           mma(sums[slab][group], a[0], a[1], a[2], a[3], __byte_perm(low, high, 0x5410),
               __byte_perm(low, high, 0x7632));
@@ -101,8 +116,12 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
   const u32 first_token = blockIdx.x % token_tiles * TOKENS, part = tile % BLOCKS_PER_SCALE_TILE;
   const u32 first_row = tile / BLOCKS_PER_SCALE_TILE * 128 + part / 2 * SLABS * SLAB_STRIDE + part % 2 * 16;
 
-  // Rows and tokens past the edge read the last one, and are never written.
-  const auto load = [&](Step& step, u32 first) {
+  extern __shared__ OfWarp of_warp[];
+  Step steps[DEPTH];
+
+  // Past an edge, the last row, token or values are read again, and then dropped or scaled by zero.
+  const auto load = [&](int slot, u32 first) {
+    Step& step = steps[slot];
     const u32 wanted = first + quarter * LANE_K, at = min(wanted, k - LANE_K);
 #pragma unroll
     for (int i = 0; i < 2 * SLABS; ++i) {
@@ -115,39 +134,46 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
       step.scales[i] = wanted < k ? *reinterpret_cast<const Scales*>(b_scales + offset) : Scales{};
     }
 #pragma unroll
-    for (int i = 0; i < 4 * GROUPS; ++i) {
-      const u32 token = min(first_token + i / 4 * 8 + row, m - 1);
-      step.activations[i / 4][i % 4] = reinterpret_cast<const uint4*>(a + u64(token) * k + at)[i % 4];
+    for (int i = 0; i < TOKENS / 2; ++i) {
+      const u32 token = 2 * i + threadIdx.x % 32 / 16, chunk = threadIdx.x % 16;
+      const u16* source = a + u64(min(first_token + token, m - 1)) * k + min(first + 8 * chunk, k - 8);
+      copy_async<16>(shared_address(&of_warp[warp].activations[slot][token][swizzled(token, chunk)]),
+                     reinterpret_cast<const u8*>(source));
     }
   };
 
   wait_for_earlier_kernel();
   constexpr u32 STRIDE = WARPS * STEP_K;
-  const u32 selector = quarter % 2 ? 0x4342 : 0x4140;
   float sums[SLABS][GROUPS][4] = {};
-  Step steps[DEPTH];
 #pragma unroll
-  for (int i = 0; i < DEPTH; ++i) load(steps[i], warp * STEP_K + i * STRIDE);
+  for (int i = 0; i < DEPTH; ++i) {
+    load(i, warp * STEP_K + i * STRIDE);
+    commit_copies();
+  }
 #pragma unroll 1
   for (u32 first = warp * STEP_K; first < k; first += DEPTH * STRIDE)
 #pragma unroll
     for (int i = 0; i < DEPTH; ++i) {
-      multiply(steps[i], selector, sums);
-      if (first + DEPTH * STRIDE < k) load(steps[i], first + (DEPTH + i) * STRIDE);
+      CopiesArrived<DEPTH - 1>::wait();
+      __syncwarp();
+      multiply(steps[i], of_warp[warp].activations[i], sums);
+      __syncwarp();
+      if (first + DEPTH * STRIDE < k) load(i, first + (DEPTH + i) * STRIDE);
+      commit_copies();
     }
+  CopiesArrived<0>::wait();
+  __syncwarp();
 
-  // The padding spreads a warp's stores over all the banks.
-  extern __shared__ float partial[][TOKENS][ROWS + 4];
 #pragma unroll
   for (int i = 0; i < 4 * SLABS * GROUPS; ++i) {
     const int slab = i / 4 / GROUPS, group = i / 4 % GROUPS;
-    partial[warp][8 * group + 2 * quarter + i % 2][16 * slab + i % 4 / 2 * 8 + row] = sums[slab][group][i % 4];
+    of_warp[warp].sums[8 * group + 2 * quarter + i % 2][16 * slab + i % 4 / 2 * 8 + row] = sums[slab][group][i % 4];
   }
   __syncthreads();
   for (u32 i = threadIdx.x; i < TOKENS * ROWS; i += 32 * WARPS) {
     float sum = 0;
 #pragma unroll
-    for (int each = 0; each < WARPS; ++each) sum += partial[each][i / ROWS][i % ROWS];
+    for (int each = 0; each < WARPS; ++each) sum += of_warp[each].sums[i / ROWS][i % ROWS];
     const u32 token = first_token + i / ROWS, column = first_row + i % ROWS / 16 * SLAB_STRIDE + i % 16;
     if (token < m && column < n) d[u64(token) * n + column] = BF16::encode(sum * SHORTFALL * alpha);
   }

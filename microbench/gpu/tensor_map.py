@@ -18,10 +18,8 @@ def tensor_map(
     box: tuple[int, int],
     element_bytes: int,
     swizzle: int = 0,
-    fetch_bytes: int = 128,
 ) -> NDArray[Any]:
-    """A kernel argument. `matrix` and `box` are (rows, bytes a row), and the L2 fetches
-    `fetch_bytes` at a time."""
+    """A kernel argument. `matrix` and `box` are (rows, bytes a row)."""
     from cuda.bindings import driver
 
     wide, narrow = driver.cuuint64_t, driver.cuuint32_t
@@ -37,7 +35,7 @@ def tensor_map(
             [narrow(1), narrow(1)],
             driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzled}"),
-            getattr(driver.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_L2_{fetch_bytes}B"),
+            driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
     )

@@ -4,10 +4,10 @@ A strip is 16 rows, held as mma.sync holds them. wgmma and `tcgen05.ld.16x256b` 
 layout: value 4j + 2h + c of lane l is at row l // 4 + 8h and column 8j + 2(l % 4) + c.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cutlass import Float32, Int32, cute
+from cutlass import Float32, Int32, Uint32, cute
 
 from . import ptx
 from .block import Block
@@ -24,27 +24,41 @@ class Strip(NamedTuple):
     values: Sequence[Float32]
 
 
-def store_strips(block: Block[Config], warp: Int32, warps: int, strips: Iterable[Strip]) -> None:
+class Box(NamedTuple):
+    """The part of a strip that one TMA store writes."""
+
+    row: Int32
+    column: Int32
+    pairs: Sequence[Uint32]
+
+
+def pack(block: Block[Config], strips: Iterable[Strip]) -> Iterator[Box]:
+    per_box = block.config.store_columns // 2
+    for strip in strips:
+        for first in range(0, len(strip.values), per_box):
+            values = strip.values[first : first + per_box]
+            if block.config.scaled:
+                values = [value * block.alpha for value in values]
+            pairs = [ptx.pack_bf16(*values[i : i + 2]) for i in range(0, per_box, 2)]
+            yield Box(strip.row, strip.column + 2 * first, pairs)
+
+
+def staged_boxes(config: Config, warps: int) -> int:
+    """How many a warp can store without waiting for TMA."""
+    return config.staging_bytes // (warps * STRIP_ROWS * config.store_columns * BF16_BYTES)
+
+
+def store_boxes(block: Block[Config], warp: Int32, warps: int, boxes: Iterable[Box]) -> None:
     """For `warp` of the `warps` that share the staging area. It returns before D is written."""
     config, lane = block.config, cute.arch.lane_idx()
-    pitch, own_bytes = config.store_columns * BF16_BYTES, config.staging_bytes // warps
-    buffers = own_bytes // (STRIP_ROWS * pitch)
-    staging = block.address(config.staging_offset + warp * own_bytes)
+    pitch, buffers = config.store_columns * BF16_BYTES, staged_boxes(config, warps)
     offset = lane % STRIP_ROWS * pitch + lane // STRIP_ROWS * MATRIX_BYTES
     # TMA's swizzle: the bits that count 128-byte lines flip those that count 16 bytes.
     offset ^= (offset >> 7 & pitch // MATRIX_BYTES - 1) << 4
 
-    per_box = config.store_columns // 2
-    boxes = (
-        (strip.row, strip.column + 2 * first, strip.values[first : first + per_box])
-        for strip in strips
-        for first in range(0, len(strip.values), per_box)
-    )
-    for index, (row, column, values) in enumerate(boxes):
-        buffer = staging + index % buffers * STRIP_ROWS * pitch
-        if config.scaled:
-            values = [value * block.alpha for value in values]
-        pairs = [ptx.pack_bf16(*values[i : i + 2]) for i in range(0, per_box, 2)]
+    for index, (row, column, pairs) in enumerate(boxes):
+        place = warp * buffers + index % buffers
+        buffer = block.address(config.staging_offset + place * STRIP_ROWS * pitch)
         if index == 0 or index >= buffers:
             cute.arch.cp_async_bulk_wait_group(buffers - 1 if index else 0, read=True)
             cute.arch.sync_warp()
@@ -55,6 +69,10 @@ def store_strips(block: Block[Config], warp: Int32, warps: int, strips: Iterable
         with cute.arch.elect_one():
             ptx.store_box(block.d, column, row, buffer)
             cute.arch.cp_async_bulk_commit_group()
+
+
+def store_strips(block: Block[Config], warp: Int32, warps: int, strips: Iterable[Strip]) -> None:
+    store_boxes(block, warp, warps, pack(block, strips))
 
 
 def finish_stores() -> None:

@@ -1,11 +1,11 @@
 """Hopper: bf16 and fp8 through wgmma, with both operands in shared memory.
 
-One warpgroup loads and gives its registers to the two that multiply. These either split each tile
-by rows, or take whole tiles in turn, so that one's epilogue hides behind the other's multiplies.
+One warpgroup loads, and gives its registers to the two that multiply. These split a tile by rows.
 What would fool it: fp8 sums that are left in the tensor cores' short accumulator.
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import cutlass
@@ -14,29 +14,33 @@ from cutlass.cute.nvgpu import OperandMajorMode, warpgroup
 
 from .block import Block, entry
 from .config import BITS, Config
-from .epilogue import STRIP_ROWS, Strip, finish_stores, store_strips
+from .epilogue import STRIP_ROWS, Box, Strip, finish_stores, pack, staged_boxes, store_boxes
 from .loader import load_tiles, prefetch_maps
-from .pipeline import Ring, sync_blocks
+from .pipeline import sync_blocks
 
-GROUP_WARPS, GROUPS = 4, 2
+GROUP_WARPS, MOST_GROUPS = 4, 2
 MMA_M, MMA_K_BYTES = 64, 32
 LOADER_REGISTERS, MULTIPLIER_REGISTERS = 24, 240
 ELEMENTS = {"bf16": BFloat16, "fp8": Float8E4M3FN}
+# By this stage of a tile, TMA has read what the tile before left in the staging area.
+DRAINED_BY = 3
+
+Sums = list[cute.Tensor]  # A thread's accumulators, for each slab.
 
 
 @dataclass(frozen=True)
 class WgmmaConfig(Config):
-    take_turns: bool
     promote: bool  # Adds each stage's fp8 products into fp32 registers.
 
     @property
-    def groups_per_tile(self) -> int:
-        return 1 if self.take_turns else GROUPS
+    def warps(self) -> int:
+        """That multiply."""
+        return min(MOST_GROUPS, self.tile_m // MMA_M) * GROUP_WARPS
 
     @property
     def slabs(self) -> int:
         """Of 64 rows, that one warpgroup multiplies."""
-        return self.tile_m // MMA_M // self.groups_per_tile
+        return self.tile_m // (self.warps * STRIP_ROWS)
 
 
 def tiled_mma(config: Config) -> cute.TiledMma:
@@ -82,11 +86,11 @@ def new_sums(config: Config) -> cute.Tensor:
 
 @cute.jit
 def accumulate(
-    block: Block[WgmmaConfig], sums: list[cute.Tensor], slab: Int32, first: Uint32
+    block: Block[WgmmaConfig], sums: Sums, slab: Int32, first: Uint32, start: Int32, stop: Int32
 ) -> None:
     """Keeps one stage's wgmmas in flight while it issues the next's, and leaves the last's so."""
     config, stages = block.config, block.stages
-    for k in cutlass.range(block.k_steps, unroll=1):
+    for k in cutlass.range(start, stop, unroll=1):
         stages.wait_full(first + k)
         warpgroup.fence()
         for i in cutlass.range_constexpr(config.slabs):
@@ -99,20 +103,22 @@ def accumulate(
 
 @cute.jit
 def accumulate_promoting(
-    block: Block[WgmmaConfig], sums: list[cute.Tensor], slab: Int32, first: Uint32
+    block: Block[WgmmaConfig], sums: Sums, slab: Int32, first: Uint32, start: Int32, stop: Int32
 ) -> None:
-    """While this warpgroup adds, the other has the tensor cores."""
+    """While this warpgroup adds, the other has the tensor cores. Stage `start` must be full."""
     config, stages, products = block.config, block.stages, new_sums(block.config)
-    for i in cutlass.range_constexpr(config.slabs):
-        sums[i].fill(0.0)
-    for k in cutlass.range(block.k_steps, unroll=1):
-        stages.wait_full(first + k)
+    for k in cutlass.range(start, stop, unroll=1):
         for i in cutlass.range_constexpr(config.slabs):
             warpgroup.fence()
             multiply_stage(block, products, slab + i, first + k, False)
             warpgroup.commit_group()
-            warpgroup.wait_group(0)
-            if const_expr(i == config.slabs - 1):
+            if const_expr(i < config.slabs - 1):
+                warpgroup.wait_group(0)
+            else:
+                # Here the wgmmas hide the wait for the next stage.
+                if k + 1 < block.k_steps:
+                    stages.wait_full(first + k + 1)
+                warpgroup.wait_group(0)
                 stages.release(first + k, config.cluster)
             add_into(sums[i], products)
 
@@ -121,49 +127,75 @@ def add_into(sums: cute.Tensor, products: cute.Tensor) -> None:
     sums.store(sums.load() + products.load())
 
 
-def strips(sums: list[cute.Tensor], row: Int32, column: Int32) -> list[Strip]:
-    return [
-        Strip(row + i * MMA_M, column, [slab[j] for j in range(cute.size(slab))])
-        for i, slab in enumerate(sums)
-    ]
+@dataclass(frozen=True)
+class Output:
+    """A warp's boxes of D. All blocks end a tile together, so the L2 is slow to take them: those
+    that do not fit the staging area wait in registers until the next tile is under way."""
+
+    block: Block[WgmmaConfig]
+    warp: Int32
+    slab: Int32
+    waiting: cute.Tensor  # (pair, box)
+
+    def _rows_and_column(self, turn: Int32) -> tuple[list[Int32], Int32]:
+        row, column = self.block.schedule.origin(turn)
+        row += self.slab * MMA_M + self.warp % GROUP_WARPS * STRIP_ROWS
+        return [row + i * MMA_M for i in range(self.block.config.slabs)], column
+
+    def store_first(self, sums: Sums, turn: Int32) -> None:
+        config, (rows, column) = self.block.config, self._rows_and_column(turn)
+        values = [[slab[j] for j in range(cute.size(slab))] for slab in sums]
+        boxes = list(pack(self.block, map(Strip, rows, [column] * len(rows), values)))
+        fitting = staged_boxes(config, config.warps)
+        store_boxes(self.block, self.warp, config.warps, boxes[:fitting])
+        for i in range(fitting, len(boxes)):
+            for j, pair in enumerate(boxes[i].pairs):
+                self.waiting[j, i] = pair
+
+    def store_rest(self, turn: Int32) -> None:
+        config, (rows, column) = self.block.config, self._rows_and_column(turn)
+        places = product(rows, range(0, config.tile_n, config.store_columns))
+        boxes = [
+            Box(row, column + along, [self.waiting[j, i] for j in range(self.waiting.shape[0])])
+            for i, (row, along) in enumerate(places)
+            if i >= staged_boxes(config, config.warps)
+        ]
+        store_boxes(self.block, self.warp, config.warps, boxes)
 
 
 @cute.jit
-def multiply_tiles(block: Block[WgmmaConfig], turns: Ring, warp: Int32) -> None:
-    config, group = block.config, warp // GROUP_WARPS
-    sums = [new_sums(config) for _ in range(config.slabs)]
-    start, slab = (group, 0) if const_expr(config.take_turns) else (0, group * config.slabs)
-    for turn in cutlass.range(
-        start, block.schedule.tiles, GROUPS // config.groups_per_tile, unroll=1
-    ):
+def multiply_tiles(block: Block[WgmmaConfig], warp: Int32) -> None:
+    config, early = block.config, cutlass.min(DRAINED_BY, block.k_steps)
+    sums, slab = [new_sums(config) for _ in range(config.slabs)], warp // GROUP_WARPS * config.slabs
+    boxes = config.slabs * config.tile_n // config.store_columns
+    waiting = cute.make_rmem_tensor((config.store_columns // 4, boxes), Uint32)
+    output = Output(block, warp, slab, waiting)
+    add_stages = accumulate_promoting if const_expr(config.promote) else accumulate
+    for turn in cutlass.range(block.schedule.tiles, unroll=1):
         first = Uint32(turn * block.k_steps)
-        if const_expr(config.take_turns):
-            turns.wait_empty(turn + 1)
         if const_expr(config.promote):
-            accumulate_promoting(block, sums, slab, first)
-        else:
-            accumulate(block, sums, slab, first)
-        if const_expr(config.take_turns):
-            turns.release(turn)
+            for i in cutlass.range_constexpr(config.slabs):
+                sums[i].fill(0.0)
+            block.stages.wait_full(first)
+        add_stages(block, sums, slab, first, 0, early)
+        if turn > 0:
+            output.store_rest(turn - 1)
+        add_stages(block, sums, slab, first, early, block.k_steps)
         if const_expr(not config.promote):
             warpgroup.wait_group(0)
             block.stages.release(first + block.k_steps - 1, config.cluster)
-        row, column = block.schedule.origin(turn)
-        row += slab * MMA_M + warp % GROUP_WARPS * STRIP_ROWS
-        store_strips(block, warp, GROUPS * GROUP_WARPS, strips(sums, row, column))
+        output.store_first(sums, turn)
+    output.store_rest(block.schedule.tiles - 1)
     finish_stores()
 
 
 @cute.jit
 def run_block(block: Block[WgmmaConfig]) -> None:
     config, warp = block.config, cute.arch.make_warp_uniform(cute.arch.warp_idx())
-    # A warpgroup may begin a tile when the other has issued the last wgmma of the tile before.
-    turns = Ring(block.stages.end, GROUPS)
     if warp == 0:
         with cute.arch.elect_one():
             prefetch_maps(block)
-            block.stages.init(1, config.groups_per_tile * GROUP_WARPS * config.cluster)
-            turns.init(1, GROUP_WARPS)
+            block.stages.init(1, config.warps * config.cluster)
         cute.arch.mbarrier_init_fence()
     sync_blocks(config.cluster)
     cute.arch.griddepcontrol_wait()
@@ -173,9 +205,9 @@ def run_block(block: Block[WgmmaConfig]) -> None:
         cute.arch.setmaxregister_decrease(LOADER_REGISTERS)
         if warp == 0:
             load_tiles(block)
-    else:
+    elif warp < GROUP_WARPS + config.warps:
         cute.arch.setmaxregister_increase(MULTIPLIER_REGISTERS)
-        multiply_tiles(block, turns, warp - GROUP_WARPS)
+        multiply_tiles(block, warp - GROUP_WARPS)
     sync_blocks(config.cluster)
 
 

@@ -25,7 +25,6 @@ class Map(NamedTuple):
     box: tuple[int, int]
     element_bytes: int
     swizzle: int = 0
-    fetch_bytes: int = 256
 
 
 def maps(tiling: Tiling, gemm: Gemm) -> dict[str, Map]:

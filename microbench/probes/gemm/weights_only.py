@@ -12,7 +12,7 @@ from microbench.gpu.stopwatch import Launch
 from microbench.probes.gemm.operands import Operands
 
 MOST_TOKENS = 64
-MMAS_PER_STEP, ROW_PADDING = 8, 4
+STEP_K, MMA_K, ROW_PADDING = 128, 16, 4
 
 
 class Split(NamedTuple):
@@ -26,12 +26,13 @@ class Split(NamedTuple):
     @property
     def kernel(self) -> Kernel:
         slabs, groups = self.rows // 16, self.tokens // 8
+        activations, sums = 2 * self.depth * STEP_K, 4 * (self.rows + ROW_PADDING)
         return Kernel(
             "gemm/weights_only.cu",
             "gemm_weights_only",
             {"SLABS": slabs, "GROUPS": groups, "WARPS": self.warps, "DEPTH": self.depth},
-            loop={r"HMMA\.16816\.F32\.BF16": self.depth * slabs * groups * MMAS_PER_STEP},
-            shared_bytes=4 * self.warps * self.tokens * (self.rows + ROW_PADDING),
+            loop={r"HMMA\.16816\.F32\.BF16": self.depth * slabs * groups * STEP_K // MMA_K},
+            shared_bytes=self.warps * self.tokens * max(activations, sums),
         )
 
     def blocks(self, gemm: Gemm) -> int:
@@ -46,8 +47,10 @@ class Split(NamedTuple):
 
 
 def splits(gemm: Gemm) -> list[Split]:
+    if gemm.m > 16:
+        return [Split(64, 32, 8, 1), Split(32, 32, 8, 1)]
     tokens = 8 if gemm.m <= 8 else 16
-    return [Split(64, tokens, 8, 2), Split(32, tokens, 8, 1), Split(32, tokens, 4, 2)]
+    return [Split(64, tokens, 16, 1), Split(32, tokens, 8, 2), Split(32, tokens, 4, 2)]
 
 
 def launcher(split: Split, operands: Operands) -> Launch:

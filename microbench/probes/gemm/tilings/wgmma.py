@@ -9,6 +9,7 @@ from microbench.probes.gemm.tilings.tiling import BITS, Tiling
 from microbench.units import KIB
 
 MMA_M, MMA_K_BYTES, WARPGROUPS = 64, 32, 2
+MANY_OUTPUTS = 4096 * 4096  # From here on, large tiles keep every SM busy.
 OPCODES = {"bf16": "HGMMA.{}.F32.BF16", "fp8": "QGMMA.{}.F32.E4M3.E4M3"}
 
 
@@ -19,16 +20,15 @@ class Wgmma(Tiling):
     staging_bytes = 32 * KIB
     shared_limit = 227 * KIB
 
-    take_turns: bool = False
     promote: bool = False
 
     @property
     def special(self) -> Mapping[str, int]:
-        return {"take_turns": self.take_turns, "promote": self.promote}
+        return {"promote": self.promote}
 
     @property
     def loop(self) -> Mapping[str, int]:
-        slabs = self.m // MMA_M // (1 if self.take_turns else WARPGROUPS)
+        slabs = max(1, self.m // MMA_M // WARPGROUPS)
         opcode = OPCODES[self.dtype].format(
             f"{MMA_M}x{self.n}x{MMA_K_BYTES * 8 // BITS[self.dtype]}"
         )
@@ -38,19 +38,15 @@ class Wgmma(Tiling):
             counts |= {"WARPGROUP.DEPBAR": slabs, "FADD": slabs * self.n // 2}
         return counts
 
-    @property
-    def remark(self) -> str:
-        return "warpgroups take turns" * self.take_turns
-
 
 def tilings(gemm: Gemm, fast_accumulate: bool) -> list[Tiling]:
     promote = gemm.dtype == "fp8" and not fast_accumulate
     build = partial(Wgmma, dtype=gemm.dtype, promote=promote)
-    if gemm.m <= MMA_M:
-        return [build(m=MMA_M, n=64, take_turns=True)]
+    # TMA is slow to fill rows that lie outside A, so short tiles serve a small m.
     if gemm.m <= 2 * MMA_M:
-        return [build(m=128, n=64)]
-    return [
-        build(m=256, n=128, cluster_n=2),
-        build(m=128, n=192, cluster_m=2, take_turns=not promote),
-    ]
+        return [build(m=MMA_M if gemm.m <= MMA_M else 2 * MMA_M, n=64)]
+    # Promoting takes a second accumulator, which leaves room for no more than 192 columns.
+    wide = build(m=128, n=192 if promote else 256, cluster_m=2)
+    large = [build(m=256, n=128, cluster_n=2), wide]
+    small = [build(m=128, n=128, cluster_m=2), build(m=128, n=64)]
+    return [*large, *small] if gemm.m * gemm.n < MANY_OUTPUTS else [*large]

@@ -48,13 +48,16 @@ def staged_boxes(config: Config, warps: int) -> int:
     return config.staging_bytes // (warps * STRIP_ROWS * config.store_columns * BF16_BYTES)
 
 
+def swizzled(offset: Int32, pitch: int) -> Int32:
+    """As TMA has it: the bits that count 128-byte lines flip those that count 16 bytes."""
+    return offset ^ (offset >> 7 & pitch // MATRIX_BYTES - 1) << 4
+
+
 def store_boxes(block: Block[Config], warp: Int32, warps: int, boxes: Iterable[Box]) -> None:
     """For `warp` of the `warps` that share the staging area. It returns before D is written."""
     config, lane = block.config, cute.arch.lane_idx()
     pitch, buffers = config.store_columns * BF16_BYTES, staged_boxes(config, warps)
-    offset = lane % STRIP_ROWS * pitch + lane // STRIP_ROWS * MATRIX_BYTES
-    # TMA's swizzle: the bits that count 128-byte lines flip those that count 16 bytes.
-    offset ^= (offset >> 7 & pitch // MATRIX_BYTES - 1) << 4
+    offset = swizzled(lane % STRIP_ROWS * pitch + lane // STRIP_ROWS * MATRIX_BYTES, pitch)
 
     for index, (row, column, pairs) in enumerate(boxes):
         place = warp * buffers + index % buffers

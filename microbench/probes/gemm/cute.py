@@ -7,23 +7,33 @@ from microbench.formats.block_scaled import BLOCK_SCALED
 from microbench.gpu import dsl
 from microbench.gpu.kernel import Kernel
 from microbench.probes.gemm import matrix, tiled, weights_only
-from microbench.probes.gemm.backend import Candidate, GemmBackend, gemm_axes
+from microbench.probes.gemm.backend import Candidate, GemmBackend, gemm_axes, is_emulated
 from microbench.probes.gemm.operands import WEIGHTS_ONLY, Operands, element_types
-from microbench.probes.gemm.tilings import wgmma
+from microbench.probes.gemm.tilings import mma_sync, wgmma
 from microbench.probes.gemm.tilings.tiling import Tiling
 from microbench.results.records import Axes
 
 DTYPES = ("bf16", "fp8", "nvfp4", WEIGHTS_ONLY)
-# Runs sm_12x's kernel on any GPU with TMA, in place of that GPU's own.
+# Runs sm_12x's kernel on Hopper, in place of Hopper's own.
 PORTABLE = "cute_mma_sync"
 # What N and K must be multiples of: TMA's rows are whole 16-byte words.
 MULTIPLES = {"bf16": (8, 8), "fp8": (8, 16), "nvfp4": (8, 32), WEIGHTS_ONLY: (1, 32)}
 
 
+def _takes_mma_sync(axes: Axes, arch: Arch) -> bool:
+    if arch.has(Feature.MMA_SYNC_BLOCK_SCALED):
+        return axes["dtype"] != WEIGHTS_ONLY
+    # Hopper has no fp8 mma.sync, and no other kernel for NVFP4.
+    offered = ("bf16", "nvfp4") if axes["backend"] == PORTABLE else ("nvfp4",)
+    return arch.has(Feature.WGMMA) and axes["dtype"] in offered
+
+
 def tilings(axes: Axes, arch: Arch) -> list[Tiling]:
     """Empty where we have no kernel."""
     gemm = Gemm.of(axes)
-    if arch.has(Feature.WGMMA) and axes["backend"] != PORTABLE and gemm.dtype != "nvfp4":
+    if _takes_mma_sync(axes, arch):
+        return mma_sync.tilings(gemm, is_emulated(gemm.dtype, arch))
+    if arch.has(Feature.WGMMA):
         return wgmma.tilings(gemm, axes["accumulate"] == "fast")
     return []
 
@@ -41,11 +51,18 @@ class Cute(GemmBackend):
     def invalid(self, axes: Axes) -> str | None:
         return None
 
+    def resolve(self, axes: Axes, arch: Arch) -> Axes:
+        axes = super().resolve(axes, arch)
+        own = axes | {"backend": "cute"}
+        return own if _takes_mma_sync(own, arch) else axes
+
     def needs(self, axes: Axes) -> Iterable[Feature]:
         return [] if axes["dtype"] == WEIGHTS_ONLY else [Feature.TMA]
 
     def unsupported(self, axes: Axes, arch: Arch) -> str | None:
         gemm = Gemm.of(axes)
+        if axes["backend"] == PORTABLE and not _takes_mma_sync(axes, arch):
+            return f"needs bf16 or nvfp4 on Hopper, or bf16, fp8 or nvfp4 on sm_12x, for {PORTABLE}"
         if gemm.dtype == WEIGHTS_ONLY:
             if gemm.m > weights_only.MOST_TOKENS:
                 return f"needs m to be at most {weights_only.MOST_TOKENS}, for {gemm.dtype}"

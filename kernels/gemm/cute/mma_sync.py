@@ -1,0 +1,192 @@
+"""sm_12x: NVFP4, fp8 and bf16 through mma.sync, with operands and sums in registers.
+
+One warp loads by TMA. Eight split each tile, and each copies its own operands from shared memory,
+one step ahead of its multiplies. A step is 32 bytes of K whatever the dtype, so all three share
+their addresses. Hopper runs the same code, with `emulation` in place of the NVFP4 instruction.
+What would fool it: a scale in another lane than the one that the instruction is told to read.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cutlass
+from cutlass import Float32, Int32, Uint32, const_expr, cute
+
+from . import emulation, ptx
+from .block import Block, entry
+from .config import SCALE_TILE_BYTES, SCALE_TILE_ROWS, WARP, Config
+from .epilogue import MATRIX_BYTES, Strip, finish_stores, store_strips, swizzled
+from .loader import load_tiles, prefetch_maps
+from .pipeline import Ring, sync_blocks
+
+MMA_M, MMA_N, MMA_K_BYTES = 16, 8, 32
+# Registers change hands by warpgroups, so three idle warps keep the loader company.
+LOADER_WARPS, WARPS = 4, 8
+LOADER_REGISTERS, MULTIPLIER_REGISTERS = 24, 240
+
+Sums = list[list[list[Float32]]]  # By 16 rows, by 8 columns, by register.
+Fragment = tuple[list[Uint32], list[Uint32]]  # One step of A or B: values, and any scales.
+
+
+@dataclass(frozen=True)
+class MmaSyncConfig(Config):
+    warp_m: int  # The outputs of one warp.
+    warp_n: int
+    emulated: bool
+
+    @property
+    def steps(self) -> int:
+        """In a stage."""
+        return self.row_bytes // MMA_K_BYTES
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Where in a stage one lane finds its part of a warp's `rows` of A or B."""
+
+    config: Config
+    rows: int
+    values: Int32
+    scales: Int32
+
+    def read(self, stage: Int32, step: int) -> Fragment:
+        start = stage + (self.values ^ step * MMA_K_BYTES)
+        values = [
+            register
+            for row in range(0, self.rows, MMA_M)
+            for register in ptx.load_matrices(start + row * self.config.row_bytes)
+        ]
+        if not self.config.scaled:
+            return values, []
+        # The scales of rows 32 apart are neighbours, so one load serves the whole step.
+        words = max(1, self.rows // WARP)
+        return values, ptx.load_words(stage + self.scales + step * SCALE_TILE_BYTES, words)
+
+
+def readers(
+    config: MmaSyncConfig, warp: Int32, lane: Int32, row: Int32, column: Int32
+) -> list[Reader]:
+    """Of A and of B, for the tile that starts at `row` and `column`."""
+
+    def values(row: Int32, half: Int32) -> Int32:
+        return swizzled(row * config.row_bytes + half * MATRIX_BYTES, config.row_bytes)
+
+    def scales(first: Int32, rows: int) -> Int32:
+        """Lane t of quad q takes row 8t + q, so that no two lanes load the same."""
+        row = first + (lane % 4 * 8 + lane // 4) % rows
+        tile = row // SCALE_TILE_ROWS * config.scale_bytes(SCALE_TILE_ROWS)
+        return tile + row % 32 * 16 + row % SCALE_TILE_ROWS // 32 * 4
+
+    down, across = corner(config, warp)
+    # ldmatrix fills a register from every 8 lanes' rows. The instruction wants A's four down the
+    # rows first, and B's two along K.
+    a = values(down + lane % 16, lane // 16)
+    b = values(across + lane // 16 * 8 + lane % 8, lane // 8 % 2)
+    # Scales come for 128 rows at a time, of which a small tile needs only some.
+    a_scales = scales(row % SCALE_TILE_ROWS + down, config.warp_m)
+    b_scales = scales(column % SCALE_TILE_ROWS + across, config.warp_n)
+    return [
+        Reader(config, config.warp_m, a, config.a_scales_offset + a_scales),
+        Reader(config, config.warp_n, config.b_offset + b, config.b_scales_offset + b_scales),
+    ]
+
+
+def corner(config: MmaSyncConfig, warp: Int32) -> tuple[Int32, Int32]:
+    """A warp's first row and column in the tile."""
+    across = config.tile_n // config.warp_n
+    return warp // across * config.warp_m, warp % across * config.warp_n
+
+
+def multiply(config: MmaSyncConfig, sums: Sums, a: Fragment, b: Fragment) -> Sums:
+    (a_values, a_scales), (b_values, b_scales) = a, b
+    scaled_mma = emulation.mma_nvfp4 if config.emulated else ptx.mma_nvfp4
+
+    def one(i: int, j: int) -> list[Float32]:
+        operands = sums[i][j], a_values[4 * i : 4 * i + 4], b_values[2 * j : 2 * j + 2]
+        if not config.scaled:
+            return ptx.mma(config.dtype, *operands)
+        # A word holds 32 rows' scales: A's 16 are in a pair of each quad, and B's 8 in one lane.
+        return scaled_mma(*operands, a_scales[i // 2], i % 2, b_scales[j // 4], j % 4)
+
+    columns = [[one(i, j) for i in range(len(sums))] for j in range(len(sums[0]))]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def read(block: Block[Config], both: Sequence[Reader], use: Uint32, step: int) -> list[Fragment]:
+    stage = block.address(block.stages.slot(use) * block.config.stage_bytes)
+    return [reader.read(stage, step) for reader in both]
+
+
+def release(stages: Ring, use: Uint32) -> None:
+    cute.arch.sync_warp()  # One lane arrives for all.
+    stages.release(use)
+
+
+@cute.jit
+def accumulate(block: Block[MmaSyncConfig], both: Sequence[Reader], first: Uint32) -> Sums:
+    config, stages, last = block.config, block.stages, first + Uint32(block.k_steps) - 1
+    sums = [[[Float32(0)] * 4] * (config.warp_n // MMA_N)] * (config.warp_m // MMA_M)
+    stages.wait_full(first)
+    held = read(block, both, first, 0)
+    for k in cutlass.range(block.k_steps, unroll=1):
+        use = first + Uint32(k)
+        # Only now: a load is not known to have finished until a multiply has taken its result.
+        if k > 0:
+            release(stages, use - 1)
+        for step in cutlass.range_constexpr(1, config.steps):
+            coming = read(block, both, use, step)
+            sums, held = multiply(config, sums, *held), coming
+        # The last stage reads itself again, which saves a branch and a second copy of the loop.
+        following = cutlass.min(use + 1, last)
+        stages.wait_full(following)
+        coming = read(block, both, following, 0)
+        sums, held = multiply(config, sums, *held), coming
+    release(stages, last)
+    return sums
+
+
+def strips(sums: Sums, row: Int32, column: Int32) -> list[Strip]:
+    return [
+        Strip(row + i * MMA_M, column, [value for four in strip for value in four])
+        for i, strip in enumerate(sums)
+    ]
+
+
+@cute.jit
+def multiply_tiles(block: Block[MmaSyncConfig], warp: Int32) -> None:
+    config = block.config
+    down, across = corner(config, warp)
+    for turn in cutlass.range(block.schedule.tiles, unroll=1):
+        row, column = block.schedule.origin(turn)
+        both = readers(config, warp, cute.arch.lane_idx(), row, column)
+        sums = accumulate(block, both, Uint32(turn * block.k_steps))
+        store_strips(block, warp, WARPS, strips(sums, row + down, column + across))
+    finish_stores()
+
+
+@cute.jit
+def run_block(block: Block[MmaSyncConfig]) -> None:
+    warp = cute.arch.make_warp_uniform(cute.arch.warp_idx())
+    if const_expr(block.config.emulated):
+        block = replace(block, alpha=block.alpha * emulation.SHORTFALL)
+    if warp == 0:
+        with cute.arch.elect_one():
+            prefetch_maps(block)
+            block.stages.init(1, WARPS)
+        cute.arch.mbarrier_init_fence()
+    sync_blocks(1)
+    cute.arch.griddepcontrol_wait()
+    cute.arch.griddepcontrol_launch_dependents()
+
+    if warp < LOADER_WARPS:
+        cute.arch.setmaxregister_decrease(LOADER_REGISTERS)
+        if warp == 0:
+            load_tiles(block)
+    else:
+        cute.arch.setmaxregister_increase(MULTIPLIER_REGISTERS)
+        multiply_tiles(block, warp - LOADER_WARPS)
+
+
+def define(**defines: Any) -> Any:
+    return entry(run_block, MmaSyncConfig(**defines), "gemm_mma_sync")

@@ -8,9 +8,10 @@ from msgspec import Struct
 from microbench.analysis.compare import kinds
 from microbench.analysis.fleet import card as cards
 from microbench.analysis.fleet import evidence, reference
-from microbench.analysis.fleet.card import Card
+from microbench.analysis.fleet.card import Card, Figure
 from microbench.analysis.fleet.evidence import Cause
 from microbench.analysis.fleet.peers import Peers
+from microbench.analysis.fleet.reference import Match
 from microbench.analysis.many import Unread, sorted_out
 from microbench.results.source import Source
 
@@ -26,7 +27,7 @@ class Margins(NamedTuple):
 
 
 # Healthy cards of one model differ by up to 6%, and by 9% where power sets the clock.
-# Hosts differ by far more.
+# Hosts differ by far more, and so do figures whose samples never settle.
 CARD, COMPUTE, HOST = Margins(0.08, 0.12), Margins(0.11, 0.14), Margins(0.25, 0.45)
 # With nothing to compare with: the share of its own limit that a healthy card reaches.
 SHARES = {
@@ -70,8 +71,8 @@ class Health(Struct):
         )
 
 
-def margins(key: str, unit: str) -> Margins:
-    if evidence.part(key) == "link":
+def margins(key: str, unit: str, noisy: bool) -> Margins:
+    if noisy or evidence.part(key) == "link":
         return HOST
     return COMPUTE if kinds.is_compute_rate(unit) or unit.endswith("/J") else CARD
 
@@ -136,7 +137,7 @@ def _judged(card: Card, peers: Peers) -> Iterator[Verdict]:
         if match.value is None:
             yield Verdict(key, "warn", None, match.expected, match.unit, RECORDED)
         else:
-            yield _verdict(key, match.value, match.expected, match.unit, RECORDED, match.headline)
+            yield _verdict(key, match, match.expected, RECORDED, match.headline)
     for key, figure in card.figures.items():
         if key in card.matches or not figure.rated or not figure.value:
             continue
@@ -148,14 +149,15 @@ def _judged(card: Card, peers: Peers) -> Iterator[Verdict]:
             may_fail = figure.limit.confirmed
         else:
             continue
-        yield _verdict(key, figure.value, expected, figure.unit, against, may_fail)
+        yield _verdict(key, figure, expected, against, may_fail)
 
 
 def _verdict(
-    key: str, value: float, expected: float, unit: str, against: str, may_fail: bool
+    key: str, own: Match | Figure, expected: float, against: str, may_fail: bool
 ) -> Verdict:
-    short, allowed = shortfall(value, expected, unit), margins(key, unit)
+    assert own.value
+    short, allowed = shortfall(own.value, expected, own.unit), margins(key, own.unit, own.noisy)
     outcome: Outcome = "pass" if short <= allowed.warn else "warn"
     if may_fail and short > allowed.fail:
         outcome = "fail"
-    return Verdict(key, outcome, value, expected, unit, against, short)
+    return Verdict(key, outcome, own.value, expected, own.unit, against, short)

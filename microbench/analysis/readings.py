@@ -8,6 +8,8 @@ from microbench.results.folder import Run
 from microbench.results.records import Axes, CaseResult, Metric, Scalar
 from microbench.results.source import OWN_HARNESS, Curve, Finding, Point
 
+UNSETTLED = "samples did not settle in the time budget"
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -29,7 +31,7 @@ class Reading:
         if metric.above_limit:
             warnings.append(f"{metric.share_of_limit:.0%} of a limit not confirmed on hardware")
         if metric.stop == "budget":
-            warnings.append("samples did not settle in the time budget")
+            warnings.append(UNSETTLED)
         if metric.throttle:
             warnings.append(f"throttled: {', '.join(metric.throttle)}")
         if self.case.other_processes:

@@ -55,7 +55,14 @@ class Run:
 
     @cached_property
     def unfinished(self) -> list[Case]:
-        return [case for case in self.info.config.cases if case.id not in self.finished]
+        planned = self.info.config.cases
+        # Most are in the plan's order, which is far quicker to see than their ids are to make.
+        in_place = {
+            id(case)
+            for case, done in zip(planned, self.cases, strict=False)
+            if case.probe == done.probe and case.axes == done.axes
+        }
+        return [c for c in planned if id(c) not in in_place and c.id not in self.finished]
 
     def with_status(self, status: str) -> list[CaseResult]:
         return [case for case in self.cases if case.status == status]

@@ -159,6 +159,18 @@ def test_the_slowest_healthy_h100_that_we_met_passes(cli, tmp_path, record):
     assert checked(cli, run)[0]["outcome"] == "pass"
 
 
+@pytest.mark.parametrize(("stop", "outcome"), [("budget", "pass"), ("converged", "warn")])
+def test_a_lesser_finding_that_never_settles_gets_more_room(cli, tmp_path, record, stop, outcome):
+    def triad(value, **fields):
+        return result("bandwidth.dram", {"op": "triad"}, "bandwidth", value, "GB/s", **fields)
+
+    record([dram(3000), triad(3000, stop=stop)])
+    slow = dram(2550)
+    slow.metrics[0].stop = stop
+    (card,) = checked(cli, write_run(tmp_path / "run", [slow, triad(2550)]))
+    assert outcomes(card) == {"bandwidth.dram_read": "fail", "bandwidth.dram_triad": outcome}
+
+
 def test_what_cannot_explain_a_finding_is_only_a_note(cli, tmp_path):
     run = write_run(tmp_path, [dram(0.8 * READ)], replace(H100, pcie_width=8))
     said = cli("check", run.path).stdout

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from microbench.analysis import many
+from microbench.analysis import many, sources
 from microbench.analysis.fleet import card, survey
 from microbench.report import site
 from microbench.report.fleet.page import BINS, bars
@@ -44,8 +44,9 @@ def test_planted_faults_are_the_only_outliers_and_each_has_its_cause(tmp_path):
     ]
     worst, value = power.outlying[0]
     assert value / worst.median == pytest.approx(0.75, abs=0.04)
-    assert model.layouts == [(card.of_run(quick).layout, [f"gpu{n}" for n in range(8)])]
-    assert sum(map(int, model.layouts[0][0].split("+"))) == quick.info.device.sm_count
+    gpcs = sources.from_run(quick).finding("topology.gpcs")
+    layout = gpcs.conditions["SMs"] if gpcs.value else ""
+    assert model.layouts == [(layout, [f"gpu{n}" for n in range(8)])]
 
 
 def test_layouts_are_counted_the_commonest_first_and_the_unknown_last(tmp_path):

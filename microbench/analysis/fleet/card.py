@@ -32,6 +32,7 @@ class Figure(Struct, gc=False):
     emulated: bool
     headline: bool
     rated: bool
+    noisy: bool
     trial: str
     limit: Limit | None  # Only where a healthy card comes near it.
 
@@ -80,6 +81,7 @@ def _figure(finding: Finding, trial_of: dict[str, str]) -> Figure:
         emulated=finding.emulated,
         headline=finding.headline,
         rated=trials.is_rated(finding),
+        noisy=trials.is_noisy(finding),
         trial=trial_of[finding.cases[0]],
         limit=finding.limit if all(int(side) >= LARGE_SIDE for side in sides) else None,
     )

@@ -18,6 +18,7 @@ class Match(Struct, gc=False):
     expected: float
     unit: str
     headline: bool
+    noisy: bool
 
 
 class Reference:
@@ -47,10 +48,15 @@ class Reference:
             own = {key: each for key, each in own.items() if each.suite not in unmatched}
             own |= trials.rated_within(run, names)
         return {
-            key: Match(own[key].value if key in own else None, ours.value, ours.unit, ours.headline)
+            key: _match(own.get(key), ours)
             for key, ours in expected.items()
-            if ours.value and (key in own or ours.headline)
+            if key in own or ours.headline
         }
+
+
+def _match(own: Finding | None, ours: Finding) -> Match:
+    noisy = trials.is_noisy(ours) or (own is not None and trials.is_noisy(own))
+    return Match(own.value if own else None, ours.value or 0, ours.unit, ours.headline, noisy)
 
 
 def of_model(name: str) -> Reference | None:

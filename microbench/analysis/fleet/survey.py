@@ -105,18 +105,19 @@ def _distribution(key: str, cards: list[Card]) -> Distribution:
     answers = Counter(each.answer or "undetermined" for each in like.values() if each.value is None)
     figure = like[next(iter(values or like))]
     median = statistics.median(values.values()) if values else None
-    outliers = _outliers(key, figure, values, median) if figure.rated and median else {}
+    noisy = 2 * sum(each.noisy for each in like.values()) > len(like)
+    margins = health.margins(key, figure.unit, noisy)
+    outliers = _outliers(figure, values, median, margins) if figure.rated and median else {}
     return Distribution(key, figure, values, answers, len(having) - len(like), median, outliers)
 
 
 def _outliers(
-    key: str, figure: Figure, values: dict[int, float], median: float
+    figure: Figure, values: dict[int, float], median: float, margins: health.Margins
 ) -> dict[int, float]:
     if len(values) < health.SMALLEST_FLEET:
         return {}
     short = {p: health.shortfall(v, median, figure.unit) for p, v in values.items() if v > 0}
     deviation = DEVIATION_PER_MEDIAN_DISTANCE * statistics.median(map(abs, short.values()))
-    margins = health.margins(key, figure.unit)
     # In a very even fleet, a card can be many deviations out and yet as good as the rest.
     least = margins.warn / 2 if figure.headline else margins.warn
     bound = min(max(DEVIATIONS * deviation, least), margins.fail)

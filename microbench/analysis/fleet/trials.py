@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from microbench.analysis import sources
 from microbench.analysis.compare import kinds
+from microbench.analysis.readings import UNSETTLED
 from microbench.results.folder import Run
 from microbench.results.records import Case
 from microbench.results.source import Finding
@@ -39,6 +40,11 @@ def of_run(run: Run) -> dict[str, str]:
 def is_rated(finding: Finding) -> bool:
     """Whether a card can be better or worse at it."""
     return finding.provenance == "measured" and bool(finding.value and kinds.better(finding.unit))
+
+
+def is_noisy(finding: Finding) -> bool:
+    """A headline is steady enough even when its samples missed the run's tight tolerance."""
+    return UNSETTLED in finding.warnings and not finding.headline
 
 
 def rated_within(run: Run, names: list[str]) -> dict[str, Finding]:

@@ -26,39 +26,43 @@ class Compiled(NamedTuple):
     ptx: str
 
 
-def require() -> None:
+def _run(folder: str, *request: str) -> subprocess.CompletedProcess[str]:
     try:
         installed = metadata.version(PACKAGE)
     except metadata.PackageNotFoundError:
         raise Skip(f"needs the CuTe DSL, which is not installed. {REMEDY}") from None
     if installed != VERSION:
         raise Skip(f"needs the CuTe DSL {VERSION}, and {installed} is installed. {REMEDY}")
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", dsl_compiler.__file__, *request],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TIMEOUT_S,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise Skip(f"needs the CuTe DSL, which gave no answer within {TIMEOUT_S} s") from None
+    if dsl_compiler.LOADED not in done.stdout:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+        raise Skip(
+            f"needs the CuTe DSL, which does not load ({cause}). Uninstall each {PACKAGE} "
+            f"package that `pip list` shows. {REMEDY}"
+        )
+    return done
+
+
+def require_loading() -> None:
+    """Raises Skip, with the remedy, unless the pinned DSL is installed and loads."""
+    _run(tempfile.gettempdir())
 
 
 def compile_source(source: Path, defines: Mapping[str, int | str], target: str) -> Compiled:
-    require()
     with tempfile.TemporaryDirectory() as folder:
-        request = [str(source), json.dumps(dict(defines)), target]
-        try:
-            done = subprocess.run(
-                [sys.executable, "-P", dsl_compiler.__file__, *request],
-                cwd=folder,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=TIMEOUT_S,
-                start_new_session=True,
-            )
-        except subprocess.TimeoutExpired:
-            raise Failure(f"{source.name} did not compile within {TIMEOUT_S} s") from None
-        said = done.stderr.strip()
-        if dsl_compiler.LOADED not in done.stdout:
-            cause = said.rpartition("\n")[2] or f"exit code {done.returncode}"
-            raise Skip(
-                f"needs the CuTe DSL, which does not load ({cause}). Remove each {PACKAGE} "
-                f"package that `pip list` shows. {REMEDY}"
-            )
+        done = _run(folder, str(source), json.dumps(dict(defines)), target)
         if done.returncode:
-            raise Failure(f"{source.name} does not compile: {said[-2000:]}")
+            raise Failure(f"{source.name} does not compile: {done.stderr.strip()[-2000:]}")
         (cubin,), (ptx,) = Path(folder).glob("*.cubin"), Path(folder).glob("*.ptx")
         return Compiled(cubin.read_bytes(), ptx.read_text().rstrip("\0"))

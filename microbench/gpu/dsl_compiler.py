@@ -13,13 +13,17 @@ from pathlib import Path
 LOADED = "the DSL has loaded"
 
 
-def main(file: str, defines: str, target: str) -> None:
+def load() -> None:
     # These settings would change the machine code under one cache key.
     for name in [name for name in os.environ if name.startswith("CUTE_DSL_")]:
         del os.environ[name]
+    import_module("cutlass.cute")
+    print(LOADED, flush=True)
+
+
+def build(file: str, defines: str, target: str) -> None:
     from cutlass import cute
 
-    print(LOADED, flush=True)
     source = Path(file)
     sys.path.insert(0, str(source.parents[1]))
     module = import_module(f"{source.parent.name}.{source.stem}")
@@ -29,4 +33,6 @@ def main(file: str, defines: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    load()
+    if sys.argv[1:]:
+        build(*sys.argv[1:])

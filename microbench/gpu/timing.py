@@ -154,6 +154,7 @@ class Timer:
 
     def fastest(self, candidates: Sequence[Launch], rotation: int = 1) -> tuple[int, int]:
         """The winner's index, and how many were tried. Its lucky time is not kept."""
+        self._cool_down()
         seconds = self.pilot(candidates[0])
         batch = _batch(seconds, rotation)
         affordable = max(1, int(4 * self.sampling.budget_s / (batch * seconds)))

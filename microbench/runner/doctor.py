@@ -5,18 +5,30 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from microbench.errors import UnusableError
-from microbench.gpu import device, toolchain
+from microbench.gpu import device, dsl, toolchain
 from microbench.gpu.builder import Builder, default_cache
+from microbench.gpu.outcomes import Skip
 from microbench.results.records import Case, Sampling
 from microbench.runner.execute import run_case
 from microbench.runner.supervisor import Supervisor
 from microbench.units import quantity
 
 TRIAL = Case(probe="bandwidth.dram", axes={"op": "read"})
+
+
+def _dsl_state() -> str:
+    try:
+        dsl.require_loading()
+    except Skip as skip:
+        return f"a run will skip most of gemm.cute, which {skip}"
+    return dsl.VERSION
+
+
 TOOLS: dict[str, Callable[[], str]] = {
     "driver": lambda: "supports CUDA {}.{}".format(*device.require_driver()),
     "compiler": lambda: f"NVRTC {toolchain.nvrtc_version()}",
     "disassembler": lambda: f"nvdisasm {toolchain.nvdisasm_version()}",
+    "CuTe DSL": _dsl_state,
 }
 
 

@@ -5,11 +5,13 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from microbench.analysis import limits
 from microbench.analysis.gemm_model import Gemm
 from microbench.arch import Arch, Feature
 from microbench.gpu.bench import Bench
+from microbench.gpu.context import Gpu
 from microbench.gpu.outcomes import Skip
 from microbench.gpu.stopwatch import Launch
 from microbench.probes.gemm.operands import WEIGHTS_ONLY, Operands, memory_need, weight_copies
@@ -61,6 +63,22 @@ def limit(gemm: Gemm, device: Device, clock_mhz: float | None, cold: bool) -> Li
     return Limit(value=fed, basis=basis, confirmed=pins.confirmed) if fed < tensor.value else tensor
 
 
+_WINNERS: WeakKeyDictionary[Gpu, dict[str, tuple[int, int]]] = WeakKeyDictionary()
+
+
+def _tuned(axes: Axes, candidates: list[Candidate], copies: int, bench: Bench) -> Launch:
+    """A sustained case keeps its burst's winner. After another sustained load the clock is capped,
+    and a race would then favour the fewest cycles over the least energy."""
+    winners, key = _WINNERS.setdefault(bench.gpu, {}), repr(axes | {"mode": "burst"})
+    reused = key in winners and axes["mode"] == "sustained"
+    if not reused:
+        winners[key] = bench.timer.fastest([each.launch for each in candidates], copies)
+    winner, tried = winners[key]
+    tuning = f"number {winner + 1} of {tried} timed" + " for the burst case" * reused
+    bench.note(algorithm=candidates[winner].name, tuning=tuning)
+    return candidates[winner].launch
+
+
 class GemmBackend(Probe):
     companions = (Case(probe="bandwidth.dram", axes={"op": "read"}),)
 
@@ -106,9 +124,7 @@ class GemmBackend(Probe):
         operands = Operands(bench, gemm, copies)
         with self.candidates(operands, fast) as candidates:
             operands.fill(str(axes["fill"]))
-            winner, tried = bench.timer.fastest([each.launch for each in candidates], copies)
-            algorithm, launch = candidates[winner]
-            bench.note(algorithm=algorithm, tuning=f"number {winner + 1} of {tried} timed")
+            launch = _tuned(axes, candidates, copies, bench)
 
             operands.check_exact(launch)
             operands.fill(str(axes["fill"]))

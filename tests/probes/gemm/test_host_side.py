@@ -53,6 +53,20 @@ def test_sustained_zeros_give_watts_and_no_quantisation_error(measure, dtype):
     assert result.metric("efficiency").value == pytest.approx(result.metrics[0].value / 650)
 
 
+def test_a_sustained_case_keeps_the_winner_of_its_own_burst(monkeypatch):
+    gpu = FakeGpu(H100, gemm_kernels())
+    FakeLt(gpu, monkeypatch, lambda first, second: None).offered = 2
+
+    def tuning(**axes):
+        bench = bench_on(gpu)
+        Cublaslt().measure(GEMM_AXES | RAGGED | axes, bench)
+        return bench.result.details["tuning"]
+
+    burst = tuning()
+    assert tuning(mode="sustained") == f"{burst} for the burst case"
+    assert tuning(mode="sustained", m=8) == tuning() == burst
+
+
 def drop_last_term(first, second):
     first[-1] = 0
 

@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""Runs each of our kernels once under compute-sanitizer, at small sizes. It needs a GPU.
+
+    scripts/sanitize.py [--tool memcheck|racecheck|synccheck] [SUITE]...
+
+Probes size their work from the L2, the free memory and the clock, so they are shown a GPU with
+little of each. Outputs are still checked. The exit code is 1 if anything is found.
+"""
+
+import argparse
+import subprocess
+import sys
+
+from msgspec.structs import replace
+
+from microbench.gpu.bench import MEMORY_RESERVE, Bench
+from microbench.gpu.builder import Builder
+from microbench.gpu.context import Gpu
+from microbench.gpu.outcomes import Failure, Skip
+from microbench.gpu.timing import Timer
+from microbench.probes.registry import all_probes, suites
+from microbench.results.records import CaseResult, Sampling
+from microbench.runner.plan import Plan, kernels_of, skip_reason
+from microbench.units import MIB
+
+# Ragged in every dimension, and one for each set of tile configurations.
+GEMM_SHAPES = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
+
+
+class Checked(Exception):
+    """The probe has launched its kernel and checked the output. What is left is timing."""
+
+
+class Once(Timer):
+    def burst(self, launch, rotation=1):
+        launch(0)
+        raise Checked
+
+    sustained = burst
+
+    def settle(self, take):
+        take()
+        raise Checked
+
+    def fastest(self, candidates, rotation=1):
+        for launch in candidates:
+            launch(0)
+        return 0, len(candidates)
+
+
+class SmallGpu(Gpu):
+    def __init__(self):
+        super().__init__("0")
+        self.device = replace(self.device, l2_bytes=4 * MIB)
+
+    def free_bytes(self):
+        return MEMORY_RESERVE + 160 * MIB
+
+    def empty(self, *arguments):
+        # Within a block that the pool has split, an overrun would go unseen.
+        self._cupy.get_default_memory_pool().free_all_blocks()
+        return super().empty(*arguments)
+
+
+def distinct_cases(suite, device):
+    """The cases of `quick` that each bring a kernel that no earlier one has."""
+    plan, seen = Plan(suite, overrides=GEMM_SHAPES if suite == "gemm" else {}), set()
+    for case in plan.resolve(device.arch).cases:
+        if case.suite == suite and not skip_reason(case, device.arch, device.shared_per_block):
+            kernels = {(case.probe, k.unit, k.name) for k in kernels_of(case, device.arch)}
+            if not kernels <= seen:
+                seen |= kernels
+                yield case
+
+
+def launch_all(suite):
+    gpu, faults = SmallGpu(), 0
+    cases = list(distinct_cases(suite, gpu.device))
+    with Builder(gpu.device.arch) as builder:
+        builder.start(kernel for case in cases for kernel in kernels_of(case, gpu.device.arch))
+        for case in cases:
+            outcome = "ran"
+            try:
+                cubins = builder.build(kernels_of(case, gpu.device.arch)).cubins
+                bench = Bench(gpu, CaseResult.of(case, "ok"), cubins, Sampling(), lambda _: None)
+                bench.timer = Once(**vars(bench.timer))
+                all_probes()[case.probe].measure(case.axes, bench)
+            except Checked:
+                gpu.wait()
+            except Skip as skip:
+                outcome = f"skipped: {skip}"
+            except Failure as failure:
+                outcome, faults = f"FAILED: {failure}", faults + 1
+            print(f"{case.id}: {outcome}", flush=True)
+    return faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("suites", nargs="*", metavar="SUITE", default=suites())
+    parser.add_argument("--tool", default="memcheck")
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.inside:
+        return any([launch_all(suite) for suite in options.suites])  # noqa: C419 (run them all)
+    sanitizer = ["compute-sanitizer", "--tool", options.tool, "--error-exitcode", "1"]
+    # Probes ask for cluster sizes that may be refused, and cuBLASLt's kernels are not ours.
+    sanitizer += ["--report-api-errors", "no", "--kernel-name-exclude", "regex=nvjet|xmma|cutlass"]
+    return subprocess.run(
+        [*sanitizer, sys.executable, __file__, "--inside", *options.suites]
+    ).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(int(main()))

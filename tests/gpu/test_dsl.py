@@ -55,6 +55,8 @@ def test_another_version_is_not_used(monkeypatch, tmp_path):
 )
 def test_a_broken_dsl_is_a_skip_with_its_cause(monkeypatch, tmp_path, source, cause):
     (tmp_path / "cutlass.py").write_text(source)
+    # The DSL puts itself first on the path, before PYTHONPATH.
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.path.insert(0, {str(tmp_path)!r})")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(Skip, match=rf"does not load \(.*{cause}\).*pip install"):
         build(KERNEL, tmp_path)

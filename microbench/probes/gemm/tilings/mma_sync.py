@@ -66,10 +66,8 @@ def builds(dtype: str, emulated: bool) -> list[Tiling]:
 
 def tilings(gemm: Gemm, emulated: bool) -> list[Tiling]:
     *larger, smallest = builds(gemm.dtype, emulated)
-    filled = [
-        each
-        for each in larger
-        if gemm.m > each.m // 2 and gemm.m * gemm.n >= ENOUGH_TILES * each.m * each.n
-    ]
+    fitting = [each for each in larger if gemm.m > each.m // 2]
+    enough = [each for each in fitting if gemm.m * gemm.n >= ENOUGH_TILES * each.m * each.n]
+    ranked = [*enough, smallest, *reversed(fitting)]
     # The emulation is slow to compile and bound by expanding, of which a larger tile needs less.
-    return [*filled, smallest][: 1 if emulated else 2]
+    return ranked[: 1 if emulated else 2]

@@ -3,22 +3,26 @@
 
     scripts/sanitize.py [--tool memcheck|racecheck|synccheck] [SUITE]...
 
-Probes size their work from the L2, the free memory and the clock, so they are shown a GPU with
-little of each. Outputs are still checked. The exit code is 1 if anything is found.
+Probes size their work from the L2 and the free memory, so they are shown a GPU with little of
+either. Outputs are still checked. The exit code is 1 if anything is found.
 """
 
 import argparse
 import subprocess
 import sys
 
+import numpy as np
 from msgspec.structs import replace
 
 from microbench.gpu.bench import MEMORY_RESERVE, Bench
 from microbench.gpu.builder import Builder
 from microbench.gpu.context import Gpu
 from microbench.gpu.outcomes import Failure, Skip
-from microbench.gpu.timing import Timer
+from microbench.gpu.stopwatch import SM_SLOTS, Lap
+from microbench.gpu.timing import Timer, Timing
+from microbench.probes.bandwidth.sequence import Sequence
 from microbench.probes.registry import all_probes, suites
+from microbench.probes.topology import locality
 from microbench.results.records import CaseResult, Sampling
 from microbench.runner.plan import Plan, kernels_of, skip_reason
 from microbench.units import MIB
@@ -27,20 +31,17 @@ from microbench.units import MIB
 GEMM_SHAPES = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
 
 
-class Checked(Exception):
-    """The probe has launched its kernel and checked the output. What is left is timing."""
-
-
 class Once(Timer):
+    """Launches, and times nothing."""
+
     def burst(self, launch, rotation=1):
         launch(0)
-        raise Checked
+        return Timing(1, laps=[Lap(1.0, 1000.0)], throttles=[None])
 
     sustained = burst
 
     def settle(self, take):
-        take()
-        raise Checked
+        return [take()], "budget"
 
     def fastest(self, candidates, rotation=1):
         for launch in candidates:
@@ -60,6 +61,14 @@ class SmallGpu(Gpu):
         # Within a block that the pool has split, an overrun would go unseen.
         self._cupy.get_default_memory_pool().free_all_blocks()
         return super().empty(*arguments)
+
+
+def launch_locality(axes, bench):
+    """The probe itself would skip: the sanitizer's delays hide the L2's partitions."""
+    lists = np.arange(SM_SLOTS * locality.WARPS * locality.TILES, dtype=np.uint32)
+    data = Sequence.filled(bench, len(lists) * locality.TILE_BYTES // 8)
+    for op in ("read", "write"):
+        locality.Locality()._time(bench, op, "near", data, lists.reshape(SM_SLOTS, -1))
 
 
 def distinct_cases(suite, device):
@@ -84,8 +93,9 @@ def launch_all(suite):
                 cubins = builder.build(kernels_of(case, gpu.device.arch)).cubins
                 bench = Bench(gpu, CaseResult.of(case, "ok"), cubins, Sampling(), lambda _: None)
                 bench.timer = Once(**vars(bench.timer))
-                all_probes()[case.probe].measure(case.axes, bench)
-            except Checked:
+                probe = all_probes()[case.probe]
+                measure = launch_locality if probe.name == locality.Locality.name else probe.measure
+                measure(case.axes, bench)
                 gpu.wait()
             except Skip as skip:
                 outcome = f"skipped: {skip}"

@@ -13,6 +13,7 @@ class Widths(NamedTuple):
     output: float
 
 
+WEIGHTS_ONLY = "nvfp4_bf16"  # NVFP4 weights, bf16 activations.
 _NVFP4 = 1 / 2 + 1 / 16
 _MXFP8 = 1 + 1 / 32
 _MXFP4 = 1 / 2 + 1 / 32
@@ -27,7 +28,7 @@ WIDTHS = {
     "mxfp8": Widths(_MXFP8, _MXFP8, 2),
     "mxfp4": Widths(_MXFP4, _MXFP4, 2),
     "nvfp4": Widths(_NVFP4, _NVFP4, 2),
-    "nvfp4_bf16": Widths(2, _NVFP4, 2),
+    WEIGHTS_ONLY: Widths(2, _NVFP4, 2),
 }
 
 

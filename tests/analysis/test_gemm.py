@@ -45,6 +45,20 @@ def test_zeros_fast_accumulation_and_sustained_load_stay_out_of_the_peak(source)
     assert [point.y for point in found.curves_of("gemm.fp8.roofline")[0].points] == [1300, 1400]
 
 
+def test_our_kernels_are_set_against_the_library_at_equal_shapes_only(source):
+    found = source(
+        gemm(800),
+        gemm(820, backend="cute"),
+        gemm(45, m=16, cache="cold"),
+        gemm(90, m=16, backend="cute"),
+        gemm(500, backend="cute_mma_sync"),
+    )
+    (ratios,) = found.curves_of("gemm.bf16.against_library")
+    assert [(point.conditions["m"], point.y) for point in ratios.points] == [(8192, 820 / 800)]
+    assert len(found.curves_of("gemm.bf16.roofline")) == 3
+    assert found.finding("gemm.bf16.peak").conditions["backend"] == "cute"
+
+
 def test_a_value_above_a_confirmed_limit_is_never_a_finding(source):
     confirmed = Limit(value=800, basis="", confirmed=True)
     found = source(gemm(817, limit=confirmed), gemm(815, limit=confirmed, m=4096))

@@ -2,6 +2,8 @@ import csv
 import io
 from xml.etree import ElementTree
 
+import pytest
+
 from microbench.analysis.sources import from_run, resolve
 from microbench.report import chart, colours, page
 from microbench.report.sections import sections
@@ -94,6 +96,18 @@ def test_the_roofline_shows_what_the_instruction_reached_alone(tmp_path):
             )
         )
     assert roofline_of(source)["wgmma alone: 940 TFLOP/s (measured)"].get_ydata() == [940, 940]
+
+
+@pytest.mark.parametrize("dtypes", [("nvfp4", "nvfp4_bf16"), ("nvfp4_bf16",)])
+def test_nvfp4_weights_with_bf16_activations_are_on_the_nvfp4_roofline(tmp_path, dtypes):
+    rates = [gemm(100, dtype=each, m=16, backend="cute", emulated=True) for each in dtypes]
+    source = from_run(write_run(tmp_path / "run", [*rates, dram(3200)]))
+    with chart.style():
+        (figure,) = (c for c in gemm_figures.charts([source]) if "roofline" in c.slug)
+    names = [line.get_label() for line in figure.ax.lines]
+    assert figure.slug == "gemm-roofline-nvfp4"
+    assert "bf16 activations (measured, emulated)" in names
+    assert any(name.startswith("roof: 3200 GB/s") for name in names)
 
 
 def test_a_peak_published_without_its_shape_is_not_left_off_the_roofline():

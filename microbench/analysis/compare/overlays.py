@@ -14,7 +14,8 @@ def build(sources: list[Source]) -> list[Overlay]:
     offered: dict[str, list[list[Curve]]] = defaultdict(lambda: [[] for _ in sources])
     for index, source in enumerate(sources):
         for curve in source.curves:
-            offered[curve.key][index].append(curve)
+            if curve.unit != "×":  # A ratio of ratios says nothing of the devices.
+                offered[curve.key][index].append(curve)
     overlays = [_overlay(curves, sources) for curves in offered.values()]
     return sorted(overlays, key=lambda overlay: discovery.suite_rank(suite_of(overlay.key)))
 

@@ -1,5 +1,6 @@
 """Findings of the gemm suite: peaks, sustained rates, and a roofline for each dtype."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -64,6 +65,50 @@ class Roofline:
             conditions["share_of_roof"] = round(share, 4)
         return Point(Gemm.of(rate.axes).intensity, rate.value, conditions)
 
+    def curves(self) -> Iterator[Curve]:
+        """Each backend's rates, then ours over the library's at the shapes that both ran."""
+        by_backend: dict[str, dict[tuple[Gemm, str], Reading]] = defaultdict(dict)
+        for rate in self.rates:
+            shape = Gemm.of(rate.axes), str(rate.axes["cache"])
+            by_backend[str(rate.axes["backend"])][shape] = rate
+        for backend, rates in by_backend.items():
+            first = next(iter(rates.values()))
+            yield Curve(
+                key=f"gemm.{self.dtype}.roofline",
+                title=f"{self.dtype} GEMM",
+                unit=first.metric.unit,
+                provenance="measured",
+                source=self.run.name,
+                harness=OWN_HARNESS,
+                emulated=first.case.emulated,
+                conditions={"backend": backend},
+                x_name="intensity",
+                x_unit="FLOP/byte",
+                points=sorted(map(self.point, rates.values()), key=lambda point: point.x),
+            )
+        ours, library = by_backend["cute"], by_backend["cublaslt"]
+        if both := sorted(ours.keys() & library.keys(), key=lambda shape: shape[0].intensity):
+            yield Curve(
+                key=f"gemm.{self.dtype}.against_library",
+                title=f"{self.dtype} GEMM, our kernels against cuBLASLt",
+                unit="×",
+                provenance="derived",
+                source=self.run.name,
+                harness=OWN_HARNESS,
+                method="the burst rate of backend cute ÷ that of cublaslt",
+                emulated=ours[both[0]].case.emulated,
+                x_name="intensity",
+                x_unit="FLOP/byte",
+                points=[
+                    Point(
+                        gemm.intensity,
+                        ours[gemm, cache].value / library[gemm, cache].value,
+                        gemm._asdict() | {"cache": cache},
+                    )
+                    for gemm, cache in both
+                ],
+            )
+
     def ridge(self) -> Finding | None:
         """Where the DRAM roof meets the tensor limit, at the clock of the fastest case."""
         peak = highest(self.rates)
@@ -106,23 +151,4 @@ def findings(run: Run) -> list[Finding]:
 
 
 def curves(run: Run) -> list[Curve]:
-    found = []
-    for roofline in _rooflines(run):
-        for backend in dict.fromkeys(rate.axes["backend"] for rate in roofline.rates):
-            rates = [rate for rate in roofline.rates if rate.axes["backend"] == backend]
-            found.append(
-                Curve(
-                    key=f"gemm.{roofline.dtype}.roofline",
-                    title=f"{roofline.dtype} GEMM",
-                    unit=rates[0].metric.unit,
-                    provenance="measured",
-                    source=run.name,
-                    harness=OWN_HARNESS,
-                    emulated=rates[0].case.emulated,
-                    conditions={"backend": backend},
-                    x_name="intensity",
-                    x_unit="FLOP/byte",
-                    points=sorted(map(roofline.point, rates), key=lambda point: point.x),
-                )
-            )
-    return found
+    return [curve for roofline in _rooflines(run) for curve in roofline.curves()]

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from microbench.analysis import limits
-from microbench.analysis.gemm_model import Gemm
+from microbench.analysis.gemm_model import WEIGHTS_ONLY, Gemm
 from microbench.arch import Arch, Feature
 from microbench.gpu.bench import Bench
 from microbench.gpu.context import Gpu
 from microbench.gpu.outcomes import Skip
 from microbench.gpu.stopwatch import Launch
-from microbench.probes.gemm.operands import WEIGHTS_ONLY, Operands, memory_need, weight_copies
+from microbench.probes.gemm.operands import Operands, memory_need, weight_copies
 from microbench.probes.probe import Axis, Probe
 from microbench.results.records import Axes, Case, Device, Limit
 from microbench.units import number

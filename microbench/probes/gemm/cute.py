@@ -1,14 +1,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from microbench.analysis.gemm_model import Gemm
+from microbench.analysis.gemm_model import WEIGHTS_ONLY, Gemm
 from microbench.arch import Arch, Feature
 from microbench.formats.block_scaled import BLOCK_SCALED
 from microbench.gpu import dsl
 from microbench.gpu.kernel import Kernel
 from microbench.probes.gemm import matrix, tiled, weights_only
 from microbench.probes.gemm.backend import Candidate, GemmBackend, gemm_axes, is_emulated
-from microbench.probes.gemm.operands import WEIGHTS_ONLY, Operands, element_types
+from microbench.probes.gemm.operands import Operands, element_types
 from microbench.probes.gemm.tilings import mma_sync, wgmma
 from microbench.probes.gemm.tilings.tiling import Tiling
 from microbench.results.records import Axes

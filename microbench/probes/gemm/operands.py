@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from microbench.analysis.gemm_model import Gemm
+from microbench.analysis.gemm_model import WEIGHTS_ONLY, Gemm
 from microbench.formats.block_scaled import BLOCK_SCALED, relative_error
 from microbench.gpu.bench import Bench
 from microbench.gpu.context import POISON
@@ -15,7 +15,6 @@ from microbench.gpu.timing import LONGEST_BATCH
 from microbench.probes.gemm.matrix import Matrix, QuantisedMatrix, Rows
 from microbench.units import size
 
-WEIGHTS_ONLY = "nvfp4_bf16"
 OUTPUTS = {"fp64": "fp64", "tf32": "fp32", "fp16": "fp16", "int8": "int32"}  # The rest give bf16.
 # Relative error on random data. It comes from rounding the output, or for tf32 the inputs.
 TOLERANCES = {"fp64": 1e-12, "fp32": 4e-3, "fp16": 1e-3, "bf16": 5e-3, "int32": 0.0}

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from microbench.analysis.gemm_model import WIDTHS
+from microbench.analysis.gemm_model import WEIGHTS_ONLY, WIDTHS
 from microbench.report.chart import Chart, bar_name, whose
 from microbench.report.colours import MUTED
 from microbench.report.findings import attributed, conditions_text
-from microbench.results.source import Finding, Point, Source
+from microbench.results.source import Curve, Finding, Point, Source
 from microbench.units import number, quantity
 
-FEW_POINTS = 6  # Up to this many, there is room to name each shape.
+CROSSES = "1x+"
+FEW_POINTS = 8  # Up to this many, there is room to name each shape.
 # Published timings of whole layers are not bare GEMMs, so they get figures of their own.
 ROOFLINES = {"roofline": "{} roofline", "layer_roofline": "{} linear layers, as others timed them"}
 TITLE = "GEMM"
@@ -22,8 +23,9 @@ METHOD = (
     "done over seconds of load. Cold weights rotate through copies that total four times "
     "the L2. A roofline counts each operand and its scales once. Its roof is the DRAM read rate of "
     "the same run and the tensor limit at the clock of the fastest case; a point's share is taken "
-    "at that point's own clock. Emulated NVFP4 expands both packed operands to bf16 inside the "
-    "timed region, so its roof is that of bf16."
+    "at that point's own clock. The backend cublaslt is NVIDIA's library, and cute is our own "
+    "kernels. Emulated NVFP4 expands packed operands to bf16 inside the timed region, so its roof "
+    "is that of bf16."
 )
 
 
@@ -31,8 +33,20 @@ def charts(sources: Sequence[Source]) -> Iterator[Chart]:
     yield from _rates(sources)
     for kind in ROOFLINES:
         for dtype in WIDTHS:
-            if any(source.curves_of(f"gemm.{dtype}.{kind}") for source in sources):
+            if any(_curves(source, dtype, kind) for source in sources):
                 yield _roofline(sources, dtype, kind)
+    if len(sources) == 1:
+        yield from _against_library(sources)
+
+
+def _curves(source: Source, dtype: str, kind: str) -> list[tuple[str, Curve]]:
+    """With their names. NVFP4 weights under bf16 activations are NVFP4's memory-bound side."""
+    if dtype == WEIGHTS_ONLY:
+        return []
+    own = source.curves_of(f"gemm.{dtype}.{kind}")
+    named = [(str(curve.conditions.get("backend", "")), curve) for curve in own]
+    mixed = source.curves_of(f"gemm.{WEIGHTS_ONLY}.{kind}") if dtype == "nvfp4" else []
+    return named + [("bf16 activations", curve) for curve in mixed]
 
 
 def _rates(sources: Sequence[Source]) -> Iterator[Chart]:
@@ -88,8 +102,7 @@ def _rate(finding: Finding) -> str:
 
 
 def _roofline(sources: Sequence[Source], dtype: str, kind: str) -> Chart:
-    key = f"gemm.{dtype}.{kind}"
-    curves = [(source, curve) for source in sources for curve in source.curves_of(key)]
+    curves = [(source, curve) for source in sources for _, curve in _curves(source, dtype, kind)]
     unit = curves[0][1].unit
     emulated = " (emulated)" if all(curve.emulated for _, curve in curves) else ""
     slug = f"gemm-{kind.replace('_', '-')}-{dtype}"
@@ -98,7 +111,7 @@ def _roofline(sources: Sequence[Source], dtype: str, kind: str) -> Chart:
     peaks = [(s, peak) for s in sources if (peak := s.finding(f"gemm.{dtype}.peak"))]
     # A peak that was published without its shape has no place across, so it is a line.
     unplaced = [(s, peak) for s, peak in peaks if kind == "roofline" and "m" not in peak.conditions]
-    shown = [s for s in sources if s.curves_of(key) or any(s is each for each, _ in unplaced)]
+    shown = [s for s in sources if any(s is each for each, _ in [*curves, *unplaced])]
     roofs = [(source, roof) for source in shown if (roof := _roof_of(source, dtype))]
     across = [p.x for _, curve in curves for p in curve.points] + [r.ridge for _, r in roofs]
     span = (min(across) / 2.5, max(across) * 2.5)
@@ -110,14 +123,14 @@ def _roofline(sources: Sequence[Source], dtype: str, kind: str) -> Chart:
             peak.value or 0, chart.name(source, peak, "shape unknown"), chart.colour(source)
         )
     for source in sources:
-        for series, curve in enumerate(source.curves_of(key)):
-            backend = str(curve.conditions.get("backend", ""))
-            chart.curve(source, curve, backend, series, joined=False)
-            for point in curve.points if len(sources) == 1 else ():
-                if "share_of_roof" in point.conditions:
-                    shape = f"{_short_shape(point)}: " if len(curve.points) <= FEW_POINTS else ""
-                    share = f"{point.conditions['share_of_roof']:.0%}"
-                    chart.label(point.x, point.y, shape + share)
+        for series, (name, curve) in enumerate(_curves(source, dtype, kind)):
+            chart.curve(source, curve, name, series, joined=False)
+            if series and curve.provenance == "measured":
+                # Backends often come within a marker's width, and a cross hides little.
+                cross = CROSSES[series % len(CROSSES)]
+                chart.ax.lines[-1].set(marker=cross, markersize=7, markeredgewidth=1.4)
+    if len(sources) == 1:
+        _name_shapes(chart, [point for _, curve in curves for point in curve.points])
     chart.ax.set_xlim(span)
     low, high = chart.ax.get_ylim()
     chart.ax.set_ylim(low, high * 1.6)
@@ -135,6 +148,34 @@ def _roofline(sources: Sequence[Source], dtype: str, kind: str) -> Chart:
         chart.reading = f"The best is {_rate(peak)} by {source.name}, at a shape not recorded"
     chart.reading += "."
     return chart
+
+
+def _name_shapes(chart: Chart, points: list[Point]) -> None:
+    """Each shape once, with the share of its roof that the fastest backend reached."""
+    fastest = {point.x: point for point in sorted(points, key=lambda point: point.y)}
+    for point in fastest.values():
+        if share := point.conditions.get("share_of_roof"):
+            shape = f"{_short_shape(point)}: " if len(fastest) <= FEW_POINTS else ""
+            chart.label(point.x, point.y, f"{shape}{share:.0%}")
+
+
+def _against_library(sources: Sequence[Source]) -> Iterator[Chart]:
+    curves = [
+        curve for dtype in WIDTHS for curve in sources[0].curves_of(f"gemm.{dtype}.against_library")
+    ]
+    if not curves:
+        return
+    chart = Chart("gemm-against-library", "Our kernels against cuBLASLt", sources)
+    chart.axes("operations per byte", "our burst rate ÷ cuBLASLt's", "log")
+    chart.ax.axhline(1, color=MUTED, linewidth=1.2)
+    largest = []
+    for series, curve in enumerate(curves):
+        dtype, point = curve.key.split(".")[1], curve.points[-1]
+        chart.curve(sources[0], curve, dtype, series, joined=False)
+        largest.append(f"{point.y:.2f}× in {dtype}" + " (emulated)" * curve.emulated)
+    chart.ax.set_ylim(bottom=0)
+    chart.reading = f"At the largest shapes, ours run at {', '.join(largest)}."
+    yield chart
 
 
 def _at(clock_mhz: float | None) -> str:
@@ -165,7 +206,8 @@ class Roof(NamedTuple):
 
 def _roof_of(source: Source, dtype: str) -> Roof | None:
     """From the run itself, else from the device's ratings."""
-    if ridge := source.finding(f"gemm.{dtype}.ridge"):
+    alike = [dtype, WEIGHTS_ONLY] if dtype == "nvfp4" else [dtype]
+    if ridge := next(filter(None, (source.finding(f"gemm.{each}.ridge") for each in alike)), None):
         dram, tensor = (float(ridge.conditions[name]) for name in ("dram_read", "tensor_limit"))
         return Roof(dram, tensor, rated=False, clock_mhz=ridge.sm_clock_mhz)
     pins, units = source.finding("spec.dram_bandwidth"), source.finding(f"spec.{dtype}")

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from signal import SIG_IGN, SIGINT, signal
@@ -71,7 +70,7 @@ def each_once(named: Sequence[Named]) -> list[Named]:
 
 
 def run(named: Named) -> Run:
-    return replace(folder.read(Path(named.argument)), alias=named.name)
+    return folder.read(Path(named.argument), named.name)
 
 
 def source(named: Named) -> Source:

@@ -138,7 +138,7 @@ def _batch_means(
 ) -> list[float]:
     """Addresses are dealt into batches side by side, so that each batch has its share of each."""
     dealt = np.argsort(address_side, kind="stable")
-    sums, counts = (latency * chosen).sum(axis=0), chosen.sum(axis=0)
+    sums, counts = np.einsum("sa,sa->a", latency, chosen), chosen.sum(axis=0)
     dealt = dealt[counts[dealt] > 0]
     batches = (dealt[start::BATCHES] for start in range(BATCHES))
     return [round(float(sums[each].sum() / counts[each].sum()), 2) for each in batches]

@@ -1,7 +1,7 @@
 """What every suite's findings are made from: the metrics of a run that can be trusted."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from microbench.results.folder import Run
@@ -40,8 +40,8 @@ class Reading:
 
     def beside(self, name: str) -> Self:
         """Another metric of the same case, at the same place."""
-        metrics = (each for each in self.case.metrics if each.at == self.metric.at)
-        return replace(self, metric=next(each for each in metrics if each.name == name))
+        named = (each for each in self.case.metrics if each.name == name)
+        return type(self)(self.run, self.case, next(m for m in named if m.at == self.metric.at))
 
     def finding(self, key: str, title: str, headline: bool = False) -> Finding:
         metric = self.metric

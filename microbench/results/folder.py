@@ -48,7 +48,7 @@ class Run:
             owners = {case.probe, case.suite}
             for metric in case.metrics:
                 if not metric.impossible:
-                    entry = case, metric, case.axes | metric.at
+                    entry = case, metric, case.axes | metric.at if metric.at else case.axes
                     for owner in owners:
                         found[owner, metric.name].append(entry)
         return dict(found)
@@ -107,10 +107,13 @@ def _natural_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
-def read(path: Path) -> Run:
+def read(path: Path, alias: str = "") -> Run:
     if not is_run(path):
         raise UsageError(f"{path} is not a run folder: it has no {INFO}.")
-    return Run(path, _read_info(path / INFO), _read_cases(path / CASES))
+    info, finished = _read_info(path / INFO), _read_cases(path / CASES)
+    run = Run(path, info, list(finished.values()), alias)
+    vars(run)["finished"] = finished  # Ids are slow to make, and these are made already.
+    return run
 
 
 def read_info(path: Path) -> RunInfo:
@@ -143,7 +146,7 @@ def _whole_lines(path: Path) -> bytes:
     return data + b"\n"
 
 
-def _read_cases(path: Path) -> list[CaseResult]:
+def _read_cases(path: Path) -> dict[str, CaseResult]:
     decoder = msgspec.json.Decoder(CaseResult)
     cases = []
     for number, line in enumerate(_whole_lines(path).splitlines(), start=1):
@@ -156,13 +159,13 @@ def _read_cases(path: Path) -> list[CaseResult]:
                 f"`microbench run --resume {path.parent}` measures its case again."
             ) from error
     # A case whose arrays are gone is not finished. Once it is measured again, the last line counts.
-    latest = {case.id: case for case in cases}.values()
+    latest = {case.id: case for case in cases}
     arrays = path.with_name(ARRAYS)
-    return [
-        case
-        for case in latest
-        if not case.arrays or all((arrays / name).is_file() for name in case.arrays.values())
-    ]
+    return {
+        name: case
+        for name, case in latest.items()
+        if not case.arrays or all((arrays / file).is_file() for file in case.arrays.values())
+    }
 
 
 def require_unused(path: Path) -> None:

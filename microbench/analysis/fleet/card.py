@@ -89,7 +89,10 @@ def _figure(finding: Finding, trial_of: dict[str, str]) -> Figure:
 
 def of_source(source: Source) -> Card | Unread:
     if source.run is None:
-        return Unread(source.name, f"{source.name} is not a run: only measurements can be checked.")
+        return Unread(
+            source.name,
+            f"{source.name} is not a run: only runs can be checked, or be part of a fleet.",
+        )
     return of_run(replace(source.run, alias=source.name))
 
 

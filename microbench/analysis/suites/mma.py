@@ -96,8 +96,10 @@ def _demand(rate: Reading) -> int:
 def _saturations(kind: Kind, rates: list[Conditioned]) -> Iterator[Finding]:
     """Only where a smaller case fell short, since otherwise the sweep does not show the knee."""
     best = max(rate.value for rate in rates)
-    for operands in dict.fromkeys(rate.axes.get("operands") for rate in rates):
-        own = [rate for rate in rates if rate.axes.get("operands") == operands]
+    by_operands = defaultdict(list)
+    for rate in rates:
+        by_operands[rate.axes.get("operands")].append(rate)
+    for operands, own in by_operands.items():
         enough = [rate for rate in own if rate.value >= SATURATED * best]
         least = min(enough, key=_demand, default=None)
         if not least or _demand(least) == min(map(_demand, own)):

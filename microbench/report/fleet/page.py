@@ -17,6 +17,7 @@ from microbench.report.fleet import figure
 from microbench.report.tables import as_csv
 
 BINS, BAR_HEIGHT, LEAST_BAR = 24, 20, 2
+LEAST_SPAN = 0.001  # A share of the value. Less than this is drawn as one bar.
 COLUMNS = ("run", "device", "card_id", "check", "outlier_in", "likely_causes", "gpc_layout")
 
 
@@ -65,7 +66,8 @@ def bars(distribution: Distribution) -> list[Bar]:
     """A histogram from the lowest value to the highest. One card in a thousand still shows."""
     values = np.fromiter(distribution.values.values(), float)
     span = np.ptp(values)
-    shares = (values - values.min()) / span if span else np.full(len(values), 0.5)
+    varies = span > LEAST_SPAN * abs(values.max())
+    shares = (values - values.min()) / span if varies else np.full(len(values), 0.5)
     places = np.minimum(shares * BINS, BINS - 1).astype(int)
     counts = np.bincount(places)
     outlying = set(places[np.isin(list(distribution.values), list(distribution.outliers))])

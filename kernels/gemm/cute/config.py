@@ -43,6 +43,15 @@ class Config:
     def cluster(self) -> int:
         return self.cluster_m * self.cluster_n
 
+    @property
+    def group(self) -> int:
+        """How many blocks, along M, one MMA runs on. Each keeps only its share of B."""
+        return 1
+
+    @property
+    def b_rows(self) -> int:
+        return self.tile_n // self.group
+
     def scale_bytes(self, rows: int) -> int:
         tiles = math.ceil(rows / SCALE_TILE_ROWS) * (self.tile_k // SCALE_TILE_K)
         return tiles * SCALE_TILE_BYTES if self.scaled else 0
@@ -53,7 +62,7 @@ class Config:
 
     @property
     def a_scales_offset(self) -> int:
-        return self.b_offset + self.tile_n * self.row_bytes
+        return self.b_offset + self.b_rows * self.row_bytes
 
     @property
     def b_scales_offset(self) -> int:

@@ -32,12 +32,24 @@ def load_tiles(block: Block[Config]) -> None:
             step += 1
 
 
+@cute.jit
+def _expect_pair(block: Block[Config], full: Int32) -> None:
+    """The other block's bytes may come first: the phase cannot end before this arrival."""
+    if block.schedule.rank == block.schedule.leader:
+        ptx.barrier_arrive_expecting(full, 2 * block.config.loaded_bytes)
+
+
 def _load_stage(
     block: Block[Config], step: Uint32, row: Int32, column: Int32, k_tile: Int32
 ) -> None:
     config, full, rank = block.config, block.stages.full(step), block.schedule.rank
     stage = block.address(block.stages.slot(step) * config.stage_bytes)
     x = k_tile * (config.row_bytes * 8 // max(8, BITS[config.dtype]))
+    if paired := config.group == 2:
+        _expect_pair(block, full)
+        full = ptx.address_in(block.schedule.leader, full)
+    else:
+        ptx.barrier_arrive_expecting(full, config.loaded_bytes)
 
     def load_share(
         source: TensorMap, target: Int32, first: Int32, rows: int, sharers: range, own: Int32
@@ -46,18 +58,25 @@ def _load_stage(
         part = rows // len(sharers)
         blocks = sum(1 << each for each in sharers) << (rank - own * sharers.step)
         target += own * part * config.row_bytes
-        ptx.load_box(target, source, x, first + own * part, full, blocks if part < rows else None)
+        y = first + own * part
+        ptx.load_box(target, source, x, y, full, blocks if part < rows else None, paired)
 
-    ptx.barrier_arrive_expecting(full, config.loaded_bytes)
+    def load_scales(source: TensorMap, target: Int32, first: Int32, blocks: Int32 | None) -> None:
+        word = k_tile * (config.scale_bytes(SCALE_TILE_ROWS) // SCALE_WORD_BYTES)
+        ptx.load_box(target, source, word, first // SCALE_TILE_ROWS, full, blocks, paired)
+
     across, down = range(0, config.cluster, config.cluster_m), range(config.cluster_m)
     load_share(block.a, stage, row, config.tile_m, across, rank // config.cluster_m)
-    load_share(
-        block.b, stage + config.b_offset, column, config.tile_n, down, rank % config.cluster_m
-    )
+    b, own = stage + config.b_offset, rank % config.cluster_m
+    if paired:
+        ptx.load_box(b, block.b, x, column + own * config.b_rows, full, None, paired)
+    else:
+        load_share(block.b, b, column, config.tile_n, down, own)
     if config.scaled:
-        word = k_tile * (config.scale_bytes(SCALE_TILE_ROWS) // SCALE_WORD_BYTES)
-        for source, offset, first in (
-            (block.a_scales, config.a_scales_offset, row),
-            (block.b_scales, config.b_scales_offset, column),
-        ):
-            ptx.load_box(stage + offset, source, word, first // SCALE_TILE_ROWS, full, None)
+        load_scales(block.a_scales, stage + config.a_scales_offset, row, None)
+        b_scales, blocks = stage + config.b_scales_offset, None
+        # Both blocks of a pair need all of B's scales. Where those are two boxes, each fetches one.
+        if paired and config.b_rows == SCALE_TILE_ROWS:
+            b_scales += own * config.scale_bytes(config.b_rows)
+            column, blocks = column + own * config.b_rows, 0b11 << block.schedule.leader
+        load_scales(block.b_scales, b_scales, column, blocks)

@@ -84,16 +84,26 @@ def prefetch_map(tensor_map: TensorMap) -> None:
 
 
 def load_box(
-    target: Int32, source: TensorMap, x: Int32, y: Int32, barrier: Int32, blocks: Int32 | None
+    target: Int32,
+    source: TensorMap,
+    x: Int32,
+    y: Int32,
+    barrier: Int32,
+    blocks: Int32 | None,
+    paired: bool = False,
 ) -> None:
-    """Into this block, or into every block of the cluster whose bit is set in `blocks`."""
-    copy = "cp.async.bulk.tensor.2d.shared::{}.global.mbarrier::complete_tx::bytes"
+    """Into this block, or into every block of the cluster whose bit is set in `blocks`.
+
+    If `paired`, `barrier` is in this pair's leader, and each block's bytes count at its own leader.
+    """
+    space, pair = "cluster" if paired or blocks is not None else "cta", ".cta_group::2" * paired
+    copy = f"cp.async.bulk.tensor.2d.shared::{space}.global.mbarrier::complete_tx::bytes"
     operands = "[$0], [$1, {$2, $3}], [$4]"
     inputs = (target, map_address(source), Int32(x), Int32(y), barrier)
     if blocks is None:
-        asm(f"{copy.format('cta')} {operands};", *inputs)
+        asm(f"{copy}{pair} {operands};", *inputs)
     else:
-        asm(f"{copy.format('cluster')}.multicast::cluster {operands}, $5;", *inputs, Int16(blocks))
+        asm(f"{copy}.multicast::cluster{pair} {operands}, $5;", *inputs, Int16(blocks))
 
 
 def store_box(target: TensorMap, x: Int32, y: Int32, source: Int32) -> None:

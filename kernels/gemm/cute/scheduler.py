@@ -27,6 +27,11 @@ class Schedule:
         return _divide(cute.arch.block_idx()[0], self.config.cluster)[1]
 
     @property
+    def leader(self) -> Int32:
+        """The rank of the first block of this block's group."""
+        return self.rank & -self.config.group
+
+    @property
     def _cluster(self) -> Int32:
         return _divide(cute.arch.block_idx()[0], self.config.cluster)[0]
 

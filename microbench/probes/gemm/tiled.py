@@ -38,7 +38,8 @@ def maps(tiling: Tiling, gemm: Gemm) -> dict[str, Map]:
     if tiling.scaled:
         # A row of these maps holds the scales of 128 rows of the operand.
         pitch = tiled_bytes(TILE_ROWS, gemm.k // NVFP4_BLOCK)
-        for name, rows, tile in (("a_scales", gemm.m, tiling.m), ("b_scales", gemm.n, tiling.n)):
+        sides = (("a_scales", gemm.m, tiling.m), ("b_scales", gemm.n, tiling.b_rows))
+        for name, rows, tile in sides:
             box = (math.ceil(tile / TILE_ROWS), tiling.scale_bytes(TILE_ROWS))
             found[name] = Map((math.ceil(rows / TILE_ROWS), pitch), box, SCALE_WORD_BYTES)
     return found

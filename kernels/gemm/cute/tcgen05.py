@@ -1,0 +1,251 @@
+"""Datacenter Blackwell: bf16, fp8 and NVFP4 through tcgen05, with the sums in tensor memory.
+
+One warp loads, one issues the MMAs, and four store a finished tile while the next is multiplied.
+Two blocks along M work as a pair: each holds its own rows of A and of the sums, and half of B. The
+even block leads. Its barriers count the loads and the epilogues of both, and its MMAs run on both.
+What would fool it: scales in the wrong columns, or sums overwritten before they were read.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cutlass
+from cutlass import BFloat16, Float4E2M1FN, Float8E4M3FN, Float32, Int32, Uint32, const_expr, cute
+from cutlass.cute.nvgpu import OperandMajorMode, tcgen05
+from cutlass.utils import blackwell_helpers, blockscaled_layout
+
+from . import ptx, tmem
+from .block import Block, entry
+from .config import BITS, SCALE_TILE_ROWS, WARP, Config
+from .epilogue import STRIP_ROWS, Strip, finish_stores, store_strips
+from .loader import load_tiles, prefetch_maps
+from .pipeline import Ring, sync_blocks
+
+# The epilogue's warps come first: warp w can reach only quarter w % 4 of TMEM's lanes.
+EPILOGUE_WARPS, MMA_WARP, LOADER_WARP = 4, 4, 5
+ALLOCATION_BARRIER = 1
+MMA_K_BYTES, VALUES_PER_SCALE = 32, 16
+ELEMENTS = {"bf16": BFloat16, "fp8": Float8E4M3FN, "nvfp4": Float4E2M1FN}
+SCALE = Float8E4M3FN
+# A column of TMEM holds four scales for each of 32 rows, with a copy in each quarter of the lanes.
+SCALE_COLUMN_ROWS, SCALE_COLUMN_BYTES = 32, 128
+
+
+@dataclass(frozen=True)
+class Tcgen05Config(Config):
+    """TMEM holds two accumulators, then one stage's scales of A, then those of B."""
+
+    @property
+    def group(self) -> int:
+        return self.cluster_m
+
+    @property
+    def mma_tile(self) -> tuple[int, int, int]:
+        return self.group * self.tile_m, self.tile_n, self.tile_k
+
+    @property
+    def overlapped(self) -> bool:
+        """Two accumulators of 256 columns leave none for scales, so they share a box's width."""
+        return self.scaled and 2 * self.tile_n == tmem.COLUMNS
+
+    @property
+    def second_sums_column(self) -> int:
+        return self.tile_n - self.store_columns * self.overlapped
+
+    @property
+    def a_scales_column(self) -> int:
+        return self.second_sums_column + self.tile_n
+
+    @property
+    def b_scales_column(self) -> int:
+        return self.a_scales_column + self.scale_bytes(self.tile_m) // SCALE_COLUMN_BYTES
+
+
+def cta_group(config: Config) -> tcgen05.CtaGroup:
+    return tcgen05.CtaGroup.TWO if config.group == 2 else tcgen05.CtaGroup.ONE
+
+
+def tiled_mma(config: Tcgen05Config) -> cute.TiledMma:
+    element, k_major = ELEMENTS[config.dtype], OperandMajorMode.K
+    shape = (*config.mma_tile[:2], MMA_K_BYTES * 8 // BITS[config.dtype])
+    how = (shape, cta_group(config), tcgen05.OperandSource.SMEM)
+    if config.scaled:
+        operation = tcgen05.MmaMXF4NVF4Op(SCALE, *how)
+    elif config.dtype == "fp8":
+        operation = tcgen05.MmaF8F6F4Op(element, element, Float32, *how, k_major, k_major)
+    else:
+        operation = tcgen05.MmaF16BF16Op(element, Float32, *how, k_major, k_major)
+    return cute.make_tiled_mma(operation)
+
+
+def staged(block: Block[Config], start: cute.Pointer, one_stage: cute.Layout) -> cute.Tensor:
+    """CuTe's layouts keep an operand's stages together, and ours a stage's operands."""
+    config = block.config
+    stages = cute.make_layout(config.stages, stride=config.stage_bytes * 8 // start.dtype.width)
+    return cute.make_tensor(start, cute.append(cute.slice_(one_stage, (None,) * 3 + (0,)), stages))
+
+
+def in_tmem(address: Int32, element: Any, layout: cute.Layout) -> cute.Tensor:
+    start = cute.make_ptr(Float32, address, cute.AddressSpace.tmem, assumed_align=8)
+    return cute.make_tensor(cute.recast_ptr(start, dtype=element), layout)
+
+
+def copy_scales(
+    block: Block[Tcgen05Config], operand: str, offset: int, address: Int32, slot: Int32
+) -> cute.Layout:
+    """Issues a tcgen05.cp for each tile of 512 bytes, and returns their layout in TMEM.
+
+    The copies queue with the MMAs, so every stage uses the same columns. In a pair, each block
+    copies from its own shared memory.
+    """
+    config = block.config
+    tiling = (tiled_mma(config), config.mma_tile, VALUES_PER_SCALE)
+    one_stage = getattr(blockscaled_layout, f"make_smem_layout_sf{operand}")(*tiling, 1)
+    layout = getattr(blockscaled_layout, f"make_tmem_layout_sf{operand}")(
+        *tiling, cute.slice_(one_stage, (None, None, None, 0))
+    )
+    source = staged(block, cute.recast_ptr(block.shared + offset, dtype=SCALE), one_stage)
+    target = cute.filter_zeros(in_tmem(address, SCALE, layout))
+    atom = cute.make_copy_atom(tcgen05.Cp4x32x128bOp(cta_group(config)), SCALE)
+    copy = tcgen05.make_s2t_copy(atom, target)
+    thread = copy.get_slice(0)
+    tiles = tcgen05.get_s2t_smem_desc_tensor(copy, thread.partition_S(cute.filter_zeros(source)))
+    cute.copy(copy, tiles[None, None, None, None, slot], thread.partition_D(target))
+    return layout
+
+
+def multiply_stage(
+    block: Block[Tcgen05Config], base: Int32, turn: Int32, slot: Int32, onto: cutlass.Boolean
+) -> None:
+    """For a whole warp: CuTe elects the thread. Unless `onto`, the first MMA overwrites."""
+    config, mma = block.config, tiled_mma(block.config)
+
+    def operand(make_layout: Any, offset: int) -> cute.Tensor:
+        layout = make_layout(mma, config.mma_tile, ELEMENTS[config.dtype], 1)
+        start = cute.recast_ptr(block.shared + offset, layout.inner, ELEMENTS[config.dtype])
+        return staged(block, start, layout.outer)
+
+    a = mma.make_fragment_A(operand(blackwell_helpers.make_smem_layout_a, 0))
+    b = mma.make_fragment_B(operand(blackwell_helpers.make_smem_layout_b, config.b_offset))
+    a, b = [a[None, None, None, slot]], [b[None, None, None, slot]]
+    if config.scaled:
+        a_scales, b_scales = base + config.a_scales_column, base + config.b_scales_column
+        a_layout = copy_scales(block, "a", config.a_scales_offset, a_scales, slot)
+        b_layout = copy_scales(block, "b", config.b_scales_offset, b_scales, slot)
+        if config.tile_n < SCALE_TILE_ROWS:  # Scales come for 128 rows, of which this is a half.
+            b_scales += (block.schedule.origin(turn)[1] & config.tile_n) // SCALE_COLUMN_ROWS
+        a.append(in_tmem(a_scales, SCALE, a_layout))
+        b.append(in_tmem(b_scales, SCALE, b_layout))
+    layout = mma.make_fragment_C(mma.partition_shape_C(config.mma_tile[:2])).layout
+    sums = in_tmem(base + (turn & 1) * config.second_sums_column, Float32, layout)
+    mma.set(tcgen05.Field.ACCUMULATE, onto)
+    cute.gemm(mma, sums, a, b, sums)
+
+
+@cute.jit
+def multiply_tiles(block: Block[Tcgen05Config], results: Ring, base: Int32) -> None:
+    """It never waits for an MMA: the commits hand stages back, and results on."""
+    config, stages, step = block.config, block.stages, Uint32(0)
+    everyone = Int32((1 << config.cluster) - 1) if const_expr(config.cluster > 1) else None
+    pair = 0b11 << block.schedule.rank if const_expr(config.group == 2) else None
+    for turn in cutlass.range(block.schedule.tiles, unroll=1):
+        results.wait_empty(turn)
+        tmem.fence_after_sync()
+        for k in cutlass.range(block.k_steps, unroll=1):
+            stages.wait_full(step)
+            tmem.fence_after_sync()
+            multiply_stage(block, base, turn, stages.slot(step), k > 0)
+            with cute.arch.elect_one():
+                tmem.commit(stages.empty(step), config.group, everyone)
+            step += 1
+        with cute.arch.elect_one():
+            tmem.commit(results.full(turn), config.group, pair)
+
+
+def release_sums(block: Block[Config], results: Ring, turn: Int32) -> None:
+    tmem.fence_before_sync()
+    cute.arch.sync_warp()
+    with cute.arch.elect_one():
+        if block.config.group == 2:
+            ptx.barrier_arrive_in(block.schedule.leader, results.empty(turn))
+        else:
+            ptx.barrier_arrive(results.empty(turn))
+
+
+def strips(
+    block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32, turn: Int32
+) -> Iterator[Strip]:
+    """A warp's rows, a box's width at a time. A tile of 64 rows fills half of each warp's lanes."""
+    config, (row, column) = block.config, block.schedule.origin(turn)
+    rows, width, second = config.tile_m // EPILOGUE_WARPS, config.store_columns, turn & 1
+    sums = base + warp * tmem.WARP_LANES * tmem.LANE + second * config.second_sums_column
+    # Shared columns are read first, as the next tile waits only for them. They are the last of the
+    # first accumulator, and the first of the second.
+    start = (1 - second) * config.second_sums_column if config.overlapped else 0
+    last_awaited = 0 if config.overlapped else config.tile_n - width
+    for done in range(0, config.tile_n, width):
+        first = (start + done) & config.tile_n - 1
+        loaded = tmem.load_strips(sums + first, rows // STRIP_ROWS, width)
+        if done == last_awaited:
+            release_sums(block, results, turn)
+        for i, values in enumerate(loaded):
+            yield Strip(row + warp * rows + i * STRIP_ROWS, column + first, values)
+
+
+@cute.jit
+def store_tiles(block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32) -> None:
+    for turn in cutlass.range(block.schedule.tiles, unroll=1):
+        results.wait_full(turn)
+        tmem.fence_after_sync()
+        store_strips(block, warp, EPILOGUE_WARPS, strips(block, results, base, warp, turn))
+    finish_stores()
+
+
+@cute.jit
+def await_commits(block: Block[Config]) -> None:
+    """A commit arrives later, and must not find that the block has left."""
+    for lag in cutlass.range(block.config.stages, unroll=1):
+        block.stages.wait_empty(block.schedule.tiles * block.k_steps + lag)
+
+
+@cute.jit
+def run_block(block: Block[Tcgen05Config]) -> None:
+    config, warp = block.config, cute.arch.make_warp_uniform(cute.arch.warp_idx())
+    # With shared columns, only one result at a time can be waiting.
+    results = Ring(block.stages.end, 1 if const_expr(config.overlapped) else 2)
+    if warp == LOADER_WARP:
+        with cute.arch.elect_one():
+            prefetch_maps(block)
+            block.stages.init(1, config.cluster // config.group)
+            results.init(1, config.group * EPILOGUE_WARPS)
+        cute.arch.mbarrier_init_fence()
+    sync_blocks(config.cluster)  # A pair may allocate only when both of its blocks run.
+    cute.arch.griddepcontrol_wait()
+
+    if warp == LOADER_WARP:
+        load_tiles(block)
+        await_commits(block)
+    else:
+        if warp == MMA_WARP:
+            tmem.allocate(results.end, config.group)
+        tmem.fence_before_sync()
+        cute.arch.barrier(barrier_id=ALLOCATION_BARRIER, number_of_threads=config.threads - WARP)
+        tmem.fence_after_sync()
+        base = tmem.allocated(results.end)
+        # Not before, or the next kernel might take the columns and then wait for this one to end.
+        cute.arch.griddepcontrol_launch_dependents()
+        if warp < EPILOGUE_WARPS:
+            store_tiles(block, results, base, warp)
+        elif block.schedule.rank == block.schedule.leader:
+            multiply_tiles(block, results, base)
+
+    tmem.fence_before_sync()
+    sync_blocks(config.cluster)
+    tmem.fence_after_sync()
+    if warp == MMA_WARP:
+        tmem.free(tmem.allocated(results.end), config.group)
+
+
+def define(**defines: Any) -> Any:
+    return entry(run_block, Tcgen05Config(**defines), "gemm_tcgen05")

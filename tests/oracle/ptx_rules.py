@@ -10,24 +10,36 @@ BARRIER_END = r"(bar|barrier)\.(sync|cluster\.wait)|mbarrier\.try_wait"
 MMA, LOAD, STORE = r"tcgen05\.mma", r"tcgen05\.ld\.", r"tcgen05\.st\."
 FREE, EXIT = r"tcgen05\.dealloc", r"(ret|exit)\b"
 SHARED_STORE, PROXY_FENCE = r"st\.shared", r"fence\.proxy\.async"
+ARRIVE, COPY, TMA = r"mbarrier\.arrive", r"tcgen05\.cp", r"cp\.async\.bulk\.tensor"
 # Name: from, to, through.
 RULES = {
     "proxy fence": (SHARED_STORE, MMA, PROXY_FENCE),
     "barrier after the proxy fence": (PROXY_FENCE, MMA, BARRIER),
     "wait for loads": (
         LOAD,
-        rf"mov\.b32 \S+, %bank|{BARRIER}|{STORE}|{MMA}|{FREE}|{EXIT}",
+        rf"mov\.b32 \S+, %bank|{BARRIER}|{ARRIVE}|{STORE}|{MMA}|{FREE}|{EXIT}",
         r"tcgen05\.wait::ld",
     ),
     "wait for stores": (STORE, f"{BARRIER}|{LOAD}|{MMA}|{FREE}|{EXIT}", r"tcgen05\.wait::st"),
     "fence before a barrier": (f"{LOAD}|{STORE}|{MMA}", BARRIER, r"tcgen05\.fence::before"),
+    "fence before an arrival": (LOAD, ARRIVE, r"tcgen05\.fence::before"),
+    "proxy fence before a TMA store": ("stmatrix", TMA, PROXY_FENCE),
+    "wait for the kernel before": (r"mbarrier\.init", TMA, r"griddepcontrol\.wait"),
     "fence after a barrier": (
         BARRIER_END,
-        f"{LOAD}|{STORE}|{MMA}|{FREE}",
+        f"{LOAD}|{STORE}|{MMA}|{COPY}|{FREE}",
         r"tcgen05\.fence::after",
     ),
     "relinquish": (r"tcgen05\.alloc", EXIT, r"tcgen05\.relinquish_alloc_permit"),
 }
+
+
+def with_bare_waits(ptx):
+    """A DSL kernel's PTX, with no time limit on its waits."""
+    bounded = r"(?s){\s*\.reg \.pred %done, %patient;.*?(mbarrier\.try_wait.*?;).*?ready:\s*}"
+    bare, count = re.subn(bounded, r"{ .reg .pred %done; retry: \1 @!%done bra retry; }", ptx)
+    assert count
+    return bare
 
 
 def statements(ptx, entry):

@@ -3,11 +3,13 @@
 import json
 import re
 import shutil
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from microbench.gpu import toolchain
+from microbench.probes.gemm import tiled
 from microbench.results.shipped import shipped
 
 # The verifier knows a wait only as a bare loop, with no time limit.
@@ -15,6 +17,10 @@ BARE_WAIT = """void barrier_wait(u32 barrier, u32 parity) {
   asm volatile("{ .reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
                "@!p bra retry; }" ::"r"(barrier), "r"(parity) : "memory");
 }"""
+REFERENCE = """import torch
+def reference(a, b):
+    return (a.to(torch.float32) @ b.to(torch.float32).T).to(torch.bfloat16)
+"""
 
 
 def ptx_of(kernel, arch, folder, edits=()):
@@ -33,15 +39,70 @@ def ptx_of(kernel, arch, folder, edits=()):
     return ptx.decode().rstrip("\0")
 
 
-def verify(ptx, kernel, folder, threads, arguments, cluster=1):
+def readable(ptx):
+    """A DSL kernel's PTX, in the forms that the verifier knows: it has no collector qualifier, and
+    loses a TMEM address that goes through a multiply-add."""
+    ptx = ptx.replace(".collector::a::discard", "")
+    ptx = re.sub(r"\.reg \.b32\s+%r<\d+>;", r"\g<0> .reg .b32 %product;", ptx)
+    split = r"mul.lo.s32 %product, \2; add.s32 \1, %product, \3;"
+    return re.sub(r"mad\.lo\.s32\s+(\S+), (\S+, \S+), (\S+);", split, ptx)
+
+
+class TensorMap(NamedTuple):
+    name: str
+    layout: tiled.Map
+
+    def described(self):
+        (rows, pitch), (box_rows, width), element, swizzle = self.layout
+        return {
+            "object": self.name,
+            "element_type": f"u{8 * element}",
+            "global_shape": [pitch // element, rows],
+            "global_strides_bytes": [pitch],
+            "box_shape": [width // element, box_rows],
+            "element_strides": [1, 1],
+            "swizzle": f"{swizzle}B" if swizzle else "none",
+            "interleave": "none",
+            "oob_fill": "zero",
+        }
+
+
+def product_reference(folder, gemm):
+    """The options of `verify` that ask whether the map `d` gets a × bᵀ, all in bf16."""
+    pytest.importorskip("torch", reason="the verifier needs torch to read a reference")
+    # It is imported again by this name while torch traces it.
+    source, binding = folder / "example_reference.py", folder / "binding.json"
+    source.write_text(REFERENCE)
+    arguments, layouts = [], {}
+    for name, rows in (("a", gemm.m), ("b", gemm.n)):
+        allocation, shape, strides = f"6:global1:{name}", [rows, gemm.k], [2 * gemm.k, 2]
+        arguments.append({"name": name, "allocation": allocation, "dtype": "bfloat16"})
+        layouts[allocation] = {"shape": shape, "element_bytes": 2}
+        for side in ("source", "target"):
+            layouts[allocation] |= {f"{side}_offset": 0, f"{side}_strides_bytes": strides}
+    outputs = {"kind": "dense_tensor", "shape": [gemm.m, gemm.n], "element_bytes": 2}
+    bound = {"reference": {"arguments": arguments}, "outputs": outputs}
+    for side in ("left", "right"):
+        bound[f"{side}_inputs"] = {"layouts": layouts}
+        outputs |= {f"{side}_allocation": "6:global1:d", f"{side}_offset": 0}
+        outputs[f"{side}_strides_bytes"] = [2 * gemm.n, 2]
+    binding.write_text(json.dumps(bound))
+    return {"reference": source, "reference_binding": binding}
+
+
+def verify(ptx, kernel, folder, threads, arguments, cluster=1, **options):
     """The verdict on one block or cluster, and the codes of what was found.
 
     `arguments` are those of a launch: arrays stand for pointers, and records go by value.
     """
     sentryward = pytest.importorskip("sentryward", reason="install the dev extra")
-    pointers, values = [], []
+    pointers, values, maps = [], [], []
     for index, argument in enumerate(arguments):
-        if not isinstance(argument, np.ndarray):
+        if isinstance(argument, TensorMap):
+            maps.append({"parameter": index, **argument.described()})
+        elif isinstance(argument, np.float32):
+            values.append({"parameter": index, "type": "f32", "value": float(argument)})
+        elif not isinstance(argument, np.ndarray):
             width = "u32" if isinstance(argument, np.uint32) else "u64"
             values.append({"parameter": index, "type": width, "value": int(argument)})
         elif argument.dtype.kind == "V":
@@ -60,8 +121,8 @@ def verify(ptx, kernel, folder, threads, arguments, cluster=1):
         "dynamic_shared_bytes": kernel.shared_bytes,
     }
     described = {"schema": "spverify.kernel-input/v1", "entry": kernel.name, "launch": launch}
-    described |= {"declarations": pointers, "arguments": values}
+    described |= {"declarations": pointers, "arguments": values, "tma_descriptors": maps}
     (folder / "kernel.ptx").write_text(ptx)
     (folder / "input.json").write_text(json.dumps(described))
-    report = sentryward.verify(folder / "kernel.ptx", input=folder / "input.json")
+    report = sentryward.verify(folder / "kernel.ptx", input=folder / "input.json", **options)
     return report["result"], {found["code"] for found in report.get("diagnostics", [])}

@@ -9,7 +9,7 @@ from microbench.gpu.kernel import Kernel
 from microbench.probes.gemm import matrix, tiled, weights_only
 from microbench.probes.gemm.backend import Candidate, GemmBackend, gemm_axes, is_emulated
 from microbench.probes.gemm.operands import Operands, element_types
-from microbench.probes.gemm.tilings import mma_sync, wgmma
+from microbench.probes.gemm.tilings import mma_sync, tcgen05, wgmma
 from microbench.probes.gemm.tilings.tiling import Tiling
 from microbench.results.records import Axes
 
@@ -35,7 +35,7 @@ def tilings(axes: Axes, arch: Arch) -> list[Tiling]:
         return mma_sync.tilings(gemm, is_emulated(gemm.dtype, arch))
     if arch.has(Feature.WGMMA):
         return wgmma.tilings(gemm, axes["accumulate"] == "fast")
-    return []
+    return tcgen05.tilings(gemm) if arch.has(Feature.TCGEN05) else []
 
 
 class Cute(GemmBackend):
@@ -47,6 +47,14 @@ class Cute(GemmBackend):
 
     name = "gemm.cute"
     axes = gemm_axes("cute", DTYPES, variants=(PORTABLE,))
+    checked_by = {
+        Feature.TCGEN05: "Descriptors and scale layouts are CuTe's own. The sm_100a PTX of every "
+        "build keeps our rules for fences, and gives exact products of ragged shapes in a model "
+        "written from the PTX ISA. The sentryward verifier finds no fault in small builds, of one "
+        "block and of a pair, for bf16 and NVFP4, and proves the bf16 ones equal to the product. "
+        "It gives no such proof for NVFP4, and cannot order the scale copies of every second "
+        "64-column NVFP4 tile",
+    }
 
     def invalid(self, axes: Axes) -> str | None:
         return None

@@ -1,0 +1,176 @@
+"""A cluster that runs the PTX of our tcgen05 GEMM on the CPU, as the PTX ISA describes it.
+
+Each instruction completes at once, and the epilogue moves only when no other warp can. Strips go
+from tcgen05.ld straight to the TMA stores, in order: registers and staging are not modelled.
+"""
+
+import re
+from collections import Counter, deque
+
+import ml_dtypes
+import numpy as np
+
+from microbench.formats import minifloat
+from microbench.probes.gemm import tiled
+from microbench.probes.mma import table, tiles, tmem_layout
+from microbench.probes.mma.operands import Shape
+from tests.oracle import ptx_thread
+
+MAP_PARAMETERS = {0: "a", 1: "b", 2: "d", 7: "a_scales", 8: "b_scales"}
+SHARED_START, RANK_SHIFT, POISON = 1024, 24, 0xFF
+# Descriptors, less their addresses: rows of 128 bytes, swizzled; and rows of 16 bytes, plain.
+OPERAND_DESCRIPTOR = tiles.TCGEN05_MODE | 64 << 32 | 1 << 16
+SCALES_DESCRIPTOR = 1 << 46 | 8 << 32 | 1 << 16
+DECODERS = {
+    "bf16": lambda codes: codes.view(ml_dtypes.bfloat16),
+    "fp8": minifloat.decode_e4m3,
+    "nvfp4": lambda codes: minifloat.decode_e2m1(minifloat.unpack_nibbles(codes)),
+}
+UNMODELLED = r"fence|tcgen05\.(fence|wait|alloc|relinq|dealloc)|grid|prefetch|bar\.warp|stmatrix"
+UNMODELLED += r"|mul\.f32|cvt\.rn|cp\.async\.bulk\.(wait|commit)|barrier\.cluster\.arrive"
+
+
+class Barrier:
+    def __init__(self, arrivals):
+        self.arrivals, self.pending, self.byte_count, self.parity = arrivals, arrivals, 0, 0
+
+    def update(self, arrivals, byte_count=0):
+        self.pending -= arrivals
+        self.byte_count += byte_count
+        assert self.pending >= 0, "too many arrivals"
+        if self.pending == self.byte_count == 0:
+            self.pending, self.parity = self.arrivals, self.parity ^ 1
+
+
+def placed(start, rows, width, swizzled):
+    addresses = start + np.arange(rows)[:, None] * (128 if swizzled else width) + np.arange(width)
+    return addresses ^ (addresses >> 7 & 7) << 4 if swizzled else addresses
+
+
+def described(descriptor, expected):
+    assert descriptor & ~0x3FFF == expected
+    return (descriptor & 0x3FFF) << 4
+
+
+class Cluster:
+    def __init__(self, tiling, gemm, memory):
+        """`memory` holds each map's matrix of bytes, and D as floats."""
+        self.tiling, self.maps, self.memory = tiling, tiled.maps(tiling, gemm), memory
+        size = SHARED_START + tiling.kernel.shared_bytes
+        self.shared = np.full((tiling.cluster, size), POISON, np.uint8)
+        self.tmem = np.full((tiling.cluster, 128, 512, 4), POISON, np.uint8)
+        self.sums = self.tmem.view(np.float32)[..., 0]
+        self.barriers, self.met = {}, Counter()
+
+    def run(self, ptx, grid, index):
+        tiling, name, warps = self.tiling, self.tiling.kernel.name, []
+        for warp, rank in np.ndindex(tiling.threads // 32, tiling.cluster):
+            parameters = [0, 1, 2, *grid[1:], 7, 8, 0]
+            registers = {f"{name}_param_{i}": value for i, value in enumerate(parameters)}
+            registers |= {
+                "%tid.x": 32 * warp,
+                "%laneid": 0,
+                "%ctaid.x": index * tiling.cluster + rank,
+                "%nctaid.x": grid.clusters * tiling.cluster,
+                "__dynamic_shmem__0": rank << RANK_SHIFT | SHARED_START,
+            }
+            warps.insert(0, self._warp(ptx_thread.effects(ptx, name, registers), registers, rank))
+        ready = dict.fromkeys(warps, lambda: True)
+        while ready:
+            warp = next((warp for warp, may_move in ready.items() if may_move()), None)
+            assert warp, "deadlock"
+            ready[warp] = next(warp, None)
+            if not ready[warp]:
+                del ready[warp]
+
+    def _warp(self, effects, registers, rank):
+        """Yields, after each instruction, what tells whether the warp may go on."""
+        strips, passed = deque(), Counter()
+        for opcode, result, operands in effects:
+            if opcode == "wait":
+                barrier, parity = self.barriers[operands[0]], operands[1]
+                yield lambda barrier=barrier, parity=parity: barrier.parity != parity
+            elif opcode in ("bar.sync", "barrier.cluster.wait"):
+                key = (rank, operands[0]) if operands else "cluster"
+                threads = self.tiling.threads * (1 if operands else self.tiling.cluster)
+                passed[key] += operands[1] if operands[1:] else threads
+                self.met[key] += 32
+                yield lambda key=key: self.met[key] >= passed[key]
+            elif opcode.startswith("mapa"):
+                registers[result] = operands[2] << RANK_SHIFT | operands[1] % (1 << RANK_SHIFT)
+            elif opcode.startswith("ld.shared"):
+                registers[result] = 0  # Where an allocation of all of TMEM starts.
+            elif opcode.startswith("tcgen05.ld.sync.aligned.16x256b"):
+                (lane, column), columns = divmod(operands[-1], 1 << 16), 2 * len(operands[:-1])
+                assert lane // 32 == registers["%tid.x"] // 32 % 4, "another warp's lanes"
+                strips.append(self.sums[rank, lane : lane + 16, column : column + columns].copy())
+            elif opcode.startswith("cp.async.bulk.tensor.2d.global"):
+                self._store(strips.popleft(), *operands[:3])
+            elif not re.match(UNMODELLED, opcode):
+                self._execute(opcode, operands, rank)
+                yield lambda: True
+
+    def _execute(self, opcode, operands, rank):
+        blocks = [rank]
+        if "multicast" in opcode:
+            blocks = [block for block in range(16) if operands[-1] >> block & 1]
+        group = 2 if "cta_group::2" in opcode else 1
+        if opcode.startswith("mbarrier.init"):
+            self.barriers[operands[0]] = Barrier(operands[1])
+        elif opcode.startswith("mbarrier.arrive"):
+            self.barriers[operands[1]].update(1, *operands[2:])
+        elif opcode.startswith("tcgen05.commit"):
+            for block in blocks:
+                self.barriers[operands[0] + (block - rank << RANK_SHIFT)].update(1)
+        elif opcode.startswith("cp.async.bulk.tensor.2d.shared"):
+            self._load(blocks, group, *operands[:5])
+        elif opcode == f"tcgen05.cp.cta_group::{group}.32x128b.warpx4":
+            source = placed(described(operands[1], SCALES_DESCRIPTOR), 32, 16, False)
+            for block in range(rank, rank + group):
+                cells = self.shared[block, source].reshape(32, 4, 4)
+                self.tmem[block, :, operands[0] : operands[0] + 4] = np.tile(cells, (4, 1, 1))
+        else:
+            assert opcode.startswith("tcgen05.mma"), f"{opcode} is not modelled"
+            assert rank % group == 0, "only a leader may multiply"
+            self._multiply(rank, group, *operands)
+
+    def _load(self, blocks, group, target, parameter, x, y, barrier):
+        name = MAP_PARAMETERS[parameter]
+        layout, box = self.maps[name], np.zeros(self.maps[name].box, np.uint8)
+        inside = self.memory[name][y:, x * layout.element_bytes :][: len(box), : box.shape[1]]
+        box[: len(inside), : inside.shape[1]] = inside
+        owner, barrier = divmod(barrier, 1 << RANK_SHIFT)
+        for block in blocks:
+            self.shared[block, placed(target % (1 << RANK_SHIFT), *box.shape, layout.swizzle)] = box
+            signalled = block - block % group + owner % group
+            self.barriers[signalled << RANK_SHIFT | barrier].update(0, -box.size)
+
+    def _store(self, strip, parameter, x, y):
+        inside = self.memory[MAP_PARAMETERS[parameter]][y : y + 16, x : x + strip.shape[1]]
+        assert np.isnan(inside).all(), "stored twice"
+        inside[:] = strip[: len(inside), : inside.shape[1]]
+
+    def _multiply(self, leader, group, sums, a, b, instruction, *rest):
+        tiling = self.tiling
+        row = next(row for row in table.TCGEN05 if row.dtype == tiling.dtype)
+        shape = Shape(group * tiling.m, tiling.n, row.k)
+        assert instruction == tiles.instruction_descriptor(row, shape)
+
+        def values(block, descriptor, rows):
+            addresses = placed(described(descriptor, OPERAND_DESCRIPTOR), rows, 32, True)
+            return DECODERS[tiling.dtype](self.shared[block][addresses]).astype(np.float32)
+
+        def scales(block, column, rows):
+            cells = self.tmem[block, np.arange(rows) % 32, column + np.arange(rows) // 32]
+            return minifloat.decode_e4m3(cells).repeat(16, axis=1)
+
+        blocks = range(leader, leader + group)
+        all_of_b = np.vstack([values(block, b, tiling.n // group) for block in blocks])
+        _, lanes, _ = tmem_layout.accumulator_cells(shape, group)
+        cells = (lanes[: tiling.m, 0], slice(sums, sums + tiling.n))
+        for block in blocks:
+            left, right = values(block, a, tiling.m), all_of_b
+            if tiling.scaled:
+                left = left * scales(block, rest[0], tiling.m)
+                right = right * scales(block, rest[1], tiling.n)
+            self.sums[block][cells] = left @ right.T + (self.sums[block][cells] if rest[-1] else 0)

@@ -44,9 +44,10 @@ def _typed(value, kind):
 
 
 def effects(ptx, entry, registers):
-    """Yields every other instruction and its operands, of which the unknown stay names.
+    """Yields each other instruction, the name of its first operand, and its operands' values.
 
-    `registers` starts with the parameters and special registers. The caller may add results.
+    `registers` starts with the parameters and special registers, and the caller may add results.
+    An operand that is not among them stays a name.
     """
     code, index = _parsed(ptx, entry), 0
     labels = {opcode[:-1]: place for place, (_, opcode, _) in enumerate(code) if opcode[-1] == ":"}

@@ -51,9 +51,9 @@ class Cute(GemmBackend):
         Feature.TCGEN05: "Descriptors and scale layouts are CuTe's own. The sm_100a PTX of every "
         "build keeps our rules for fences, and gives exact products of ragged shapes in a model "
         "written from the PTX ISA. The sentryward verifier finds no fault in small builds, of one "
-        "block and of a pair, for bf16 and NVFP4, and proves the bf16 ones equal to the product. "
-        "It gives no such proof for NVFP4, and cannot order the scale copies of every second "
-        "64-column NVFP4 tile",
+        "block and of a pair, for bf16 and NVFP4, and, where torch is installed, proves the bf16 "
+        "ones equal to the product. We have no such proof for NVFP4, and the verifier cannot order "
+        "the scale copies of every second 64-column NVFP4 tile",
     }
 
     def invalid(self, axes: Axes) -> str | None:

@@ -92,6 +92,7 @@ FOR_THE_VERIFIER = {
     ),
     "TMEM never freed": ("tmem_missing_dealloc", ALONE, 1, r"tcgen05\.dealloc.*", ""),
     "a commit that the peer never sees": (STUCK, PAIR, 1, r"(mov\.b16\s+\S+) 3;", r"\1 1;"),
+    "scales that are not waited for": (STUCK, SCALED_PAIR, 1, ", 12288;", ", 10240;"),
     "a pair that leaves apart": (
         "paired_access",
         PAIR,

@@ -54,6 +54,12 @@ class Cute(GemmBackend):
         "block and of a pair, for bf16 and NVFP4, and, where torch is installed, proves the bf16 "
         "ones equal to the product. We have no such proof for NVFP4, and the verifier cannot order "
         "the scale copies of every second 64-column NVFP4 tile",
+        Feature.MMA_SYNC_BLOCK_SCALED: "The same tiles and stages are exact on Hopper: bf16 as it "
+        "is, and NVFP4 with that one instruction replaced by software. For every build, fp8 too, "
+        "the registers given to mma.sync make the exact product under CUTLASS's layouts; which "
+        "lanes a scale selector above 0 names is from the PTX ISA alone. The sentryward verifier "
+        "finds no race or deadlock in the sm_120a PTX of each NVFP4 build. It cannot check that "
+        "instruction's arithmetic or a proxy fence, and is not run on bf16 or fp8",
     }
 
     def invalid(self, axes: Axes) -> str | None:

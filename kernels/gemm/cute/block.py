@@ -26,6 +26,7 @@ class Block(Generic[AnyConfig]):
     b_scales: TensorMap
     alpha: Float32
     k_steps: Int32
+    loaded_bytes: Int32  # Of each stage: fewer than the config's where A is short.
     schedule: Schedule
     shared: cute.Pointer
     shared_address: Int32
@@ -51,6 +52,7 @@ def entry(body: Callable[[Block[Any]], None], config: Config, name: str) -> Any:
         rows: Int32,
         columns: Int32,
         band: Int32,
+        unloaded_bytes: Int32,
         # The DSL drops parameters that are not used, so those that only NVFP4 uses come last.
         a_scales: GridConstant[TensorMap],
         b_scales: GridConstant[TensorMap],
@@ -60,18 +62,25 @@ def entry(body: Callable[[Block[Any]], None], config: Config, name: str) -> Any:
         # Through a shuffle, or the assembler reads a special register for it in every loop.
         address = Int32(cute.arch.make_warp_uniform(Int32(shared.toint())))
         schedule = Schedule(config, rows, columns, band)
-        body(Block(config, a, b, d, a_scales, b_scales, alpha, k_steps, schedule, shared, address))
+        maps, loaded_bytes = (a, b, d, a_scales, b_scales), config.loaded_bytes - unloaded_bytes
+        body(Block(config, *maps, alpha, k_steps, loaded_bytes, schedule, shared, address))
 
     kernel.set_name_prefix(name, remove_cutlass_symbol=True, keep_mangled_name=False)
 
     @cute.jit
     def host(
-        alpha: Float32, k_steps: Int32, rows: Int32, columns: Int32, band: Int32, blocks: Int32
+        alpha: Float32,
+        k_steps: Int32,
+        rows: Int32,
+        columns: Int32,
+        band: Int32,
+        unloaded: Int32,
+        blocks: Int32,
     ) -> None:
         # The DSL builds what it learns here into the kernel: a constant grid would become the only
         # grid, and equal arguments one parameter.
         maps = [create_tensor_map_tiled(16 * i, Uint8, [16, 1], [1], [16, 1]) for i in range(5)]
-        kernel(*maps[:3], k_steps, rows, columns, band, *maps[3:], alpha).launch(
+        kernel(*maps[:3], k_steps, rows, columns, band, unloaded, *maps[3:], alpha).launch(
             grid=[blocks, 1, 1],
             block=[config.threads, 1, 1],
             cluster=[config.cluster, 1, 1] if config.cluster > 1 else None,
@@ -79,4 +88,4 @@ def entry(body: Callable[[Block[Any]], None], config: Config, name: str) -> Any:
             min_blocks_per_mp=1,
         )
 
-    return host, Float32(1), *[Int32(1)] * 5
+    return host, Float32(1), *[Int32(1)] * 6

@@ -36,7 +36,7 @@ def load_tiles(block: Block[Config]) -> None:
 def _expect_pair(block: Block[Config], full: Int32) -> None:
     """The other block's bytes may come first: the phase cannot end before this arrival."""
     if block.schedule.rank == block.schedule.leader:
-        ptx.barrier_arrive_expecting(full, 2 * block.config.loaded_bytes)
+        ptx.barrier_arrive_expecting(full, 2 * block.loaded_bytes)
 
 
 def _load_stage(
@@ -49,7 +49,7 @@ def _load_stage(
         _expect_pair(block, full)
         full = ptx.address_in(block.schedule.leader, full)
     else:
-        ptx.barrier_arrive_expecting(full, config.loaded_bytes)
+        ptx.barrier_arrive_expecting(full, block.loaded_bytes)
 
     def load_share(
         source: TensorMap, target: Int32, first: Int32, rows: int, sharers: range, own: Int32

@@ -67,8 +67,8 @@ def barrier_arrive_in(rank: Int32 | int, barrier: Int32) -> None:
     asm("mbarrier.arrive.shared::cluster.b64 _, [$0];", address_in(rank, barrier))
 
 
-def barrier_arrive_expecting(barrier: Int32, byte_count: int) -> None:
-    asm(f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {byte_count};", barrier)
+def barrier_arrive_expecting(barrier: Int32, byte_count: Int32) -> None:
+    asm("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", barrier, byte_count)
 
 
 def barrier_wait(barrier: Int32, parity: Uint32) -> None:

@@ -27,11 +27,17 @@ class Map(NamedTuple):
     swizzle: int = 0
 
 
+def _a_box_rows(tiling: Tiling, gemm: Gemm) -> int:
+    """TMA is slow to fill rows outside A with zeros, so a short A gets a short box. The rest of the
+    stage keeps what it held, which reaches only rows of D that are never stored."""
+    return min(tiling.box_rows[0], gemm.m)
+
+
 def maps(tiling: Tiling, gemm: Gemm) -> dict[str, Map]:
     bits, row, store = BITS[gemm.dtype], tiling.row_bytes, tiling.store_columns * BF16_BYTES
     pitch, element = gemm.k * bits // 8, max(1, bits // 8)
     found = {
-        "a": Map((gemm.m, pitch), (tiling.box_rows[0], row), element, row),
+        "a": Map((gemm.m, pitch), (_a_box_rows(tiling, gemm), row), element, row),
         "b": Map((gemm.n, pitch), (tiling.box_rows[1], row), element, row),
         "d": Map((gemm.m, gemm.n * BF16_BYTES), (STRIP_ROWS, store), BF16_BYTES, store),
     }
@@ -46,13 +52,14 @@ def maps(tiling: Tiling, gemm: Gemm) -> dict[str, Map]:
 
 
 class Grid(NamedTuple):
-    """See kernels/gemm/cute/scheduler.py."""
+    """The size of a launch, then the kernel's integer parameters."""
 
     clusters: int
     k_steps: int
     rows: int
     columns: int
     band: int
+    unloaded_bytes: int  # Of each stage.
 
 
 def grid(tiling: Tiling, gemm: Gemm, resident_clusters: int) -> Grid:
@@ -61,7 +68,8 @@ def grid(tiling: Tiling, gemm: Gemm, resident_clusters: int) -> Grid:
     clusters = min(resident_clusters, rows * columns)
     square = math.sqrt(clusters * wide / tall)
     band = math.ceil(rows / max(1, round(rows / square)))
-    return Grid(clusters, math.ceil(gemm.k / tiling.k), rows, columns, band)
+    unloaded = (tiling.m - _a_box_rows(tiling, gemm) * tiling.cluster_n) * tiling.row_bytes
+    return Grid(clusters, math.ceil(gemm.k / tiling.k), rows, columns, band, unloaded)
 
 
 def launcher(tiling: Tiling, operands: Operands) -> Launch:

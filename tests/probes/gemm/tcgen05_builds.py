@@ -28,3 +28,8 @@ def ptx_of(tilings):
         cubins = builder.build([tiling.kernel for tiling in tilings]).cubins
     files = {each: Path(cubins[each.kernel.unit]).with_suffix(".ptx") for each in tilings}
     return {each: ptx_rules.with_bare_waits(file.read_text()) for each, file in files.items()}
+
+
+def expecting_fewer(byte_count):
+    """An edit of the PTX by which each block's barriers wait for so many fewer bytes a stage."""
+    return r"ld\.param\.b32\s+(\S+) \[\w+_param_7\];", rf"mov.b32 \1 {byte_count};"

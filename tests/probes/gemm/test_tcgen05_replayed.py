@@ -11,7 +11,7 @@ from microbench.formats import minifloat, scale_layout
 from microbench.probes.gemm import tiled
 from microbench.probes.gemm.tilings import tcgen05
 from tests.oracle.tcgen05_cluster import Cluster
-from tests.probes.gemm.tcgen05_builds import TILINGS, name_of, ptx_of
+from tests.probes.gemm.tcgen05_builds import TILINGS, expecting_fewer, name_of, ptx_of
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ RELEASE = r"(?s)(tcgen05\.ld.*?wait::ld[^;]*;)(.*?mbarrier\.arrive\.shared.*?\$L
 FAULTS = {
     "B's scales for A": (WIDEST, r"(tcgen05\.mma.*)(\[%r\d+\]), (\[%r\d+\])", r"\1\3, \3"),
     "scales that reach one block": (WIDEST, r"(mov\.b16\s+%rs\d+), 3;", r"\1, 1;"),
-    "one block's bytes expected": (WIDEST, r", 77824;", ", 38912;"),
+    "one block's bytes expected": (WIDEST, *expecting_fewer(38912 // 2)),
     "sums released before they are read": (WIDEST, RELEASE, r"\2 \1"),
     "sums that never start afresh": (NARROWEST, r"(tcgen05\.mma.*)%p\d+;", r"\g<1>1;"),
 }

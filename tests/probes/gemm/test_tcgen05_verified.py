@@ -15,7 +15,7 @@ from microbench.analysis.gemm_model import Gemm
 from microbench.probes.gemm import tiled
 from microbench.probes.gemm.tilings.tcgen05 import Tcgen05
 from tests.oracle import ptx_rules, verifier
-from tests.probes.gemm.tcgen05_builds import TILINGS, name_of, ptx_of
+from tests.probes.gemm.tcgen05_builds import TILINGS, expecting_fewer, name_of, ptx_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +92,7 @@ FOR_THE_VERIFIER = {
     ),
     "TMEM never freed": ("tmem_missing_dealloc", ALONE, 1, r"tcgen05\.dealloc.*", ""),
     "a commit that the peer never sees": (STUCK, PAIR, 1, r"(mov\.b16\s+\S+) 3;", r"\1 1;"),
-    "scales that are not waited for": (STUCK, SCALED_PAIR, 1, ", 12288;", ", 10240;"),
+    "scales that are not waited for": (STUCK, SCALED_PAIR, 1, *expecting_fewer(1024)),
     "a pair that leaves apart": (
         "paired_access",
         PAIR,

@@ -42,7 +42,6 @@ class Wgmma(Tiling):
 def tilings(gemm: Gemm, fast_accumulate: bool) -> list[Tiling]:
     promote = gemm.dtype == "fp8" and not fast_accumulate
     build = partial(Wgmma, dtype=gemm.dtype, promote=promote)
-    # TMA is slow to fill rows that lie outside A, so short tiles serve a small m.
     if gemm.m <= 2 * MMA_M:
         return [build(m=MMA_M if gemm.m <= MMA_M else 2 * MMA_M, n=64)]
     # Promoting takes a second accumulator, which leaves room for no more than 192 columns.

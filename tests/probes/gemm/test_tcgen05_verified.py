@@ -6,7 +6,7 @@ those if VERIFY_EVERY_BUILD is set, and otherwise small builds of the same sourc
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -113,7 +113,10 @@ def test_the_verifier_rejects(tmp_path, ptx, fault):
 
 @pytest.mark.skipif("VERIFY_EVERY_BUILD" not in os.environ, reason="set VERIFY_EVERY_BUILD")
 @pytest.mark.parametrize("tiling", TILINGS, ids=name_of)
-def test_a_raced_build_is_race_free(tmp_path, ptx, tiling):
+def test_a_raced_build_is_race_free(tmp_path, tiling):
+    if tiling.scaled and tiling.n == 64:  # A second block would use the scales' second half.
+        tiling = replace(tiling, cluster_n=1)
+    ptx = ptx_of([tiling])
     tiles = 2 if tiling.scaled and tiling.n == 256 else 3
     gemm = product(tiling, tiles, tiling.stages // tiles + 1)
     assert verdict(tmp_path, tiling, ptx[tiling], gemm) == ("race_free", set())

@@ -96,7 +96,7 @@ def copy_scales(
 ) -> cute.Layout:
     """Issues a tcgen05.cp for each tile of 512 bytes, and returns their layout in TMEM.
 
-    The copies queue with the MMAs, so every stage uses the same columns. In a pair, each block
+    Every stage uses the same columns, as in CUTLASS: copies queue with MMAs. In a pair, each block
     copies from its own shared memory.
     """
     config = block.config

@@ -31,6 +31,8 @@ def _takes_mma_sync(axes: Axes, arch: Arch) -> bool:
 def tilings(axes: Axes, arch: Arch) -> list[Tiling]:
     """Empty where we have no kernel."""
     gemm = Gemm.of(axes)
+    if arch.least_cuda > dsl.ASSEMBLER_CUDA:
+        return []
     if _takes_mma_sync(axes, arch):
         return mma_sync.tilings(gemm, is_emulated(gemm.dtype, arch))
     if arch.has(Feature.WGMMA):
@@ -48,7 +50,8 @@ class Cute(GemmBackend):
     name = "gemm.cute"
     axes = gemm_axes("cute", DTYPES, variants=(PORTABLE,))
     checked_by = {
-        Feature.TCGEN05: "Descriptors and scale layouts are CuTe's own. The sm_100a PTX of every "
+        Feature.TCGEN05: "Not on sm_110a, which the DSL's assembler does not know. "
+        "Descriptors and scale layouts are CuTe's own. The sm_100a PTX of every "
         "build keeps our rules for fences, and gives exact products of ragged shapes in a model "
         "written from the PTX ISA. The sentryward verifier finds no fault in small builds, of one "
         "block and of a pair, for bf16 and NVFP4, and, where torch is installed, proves the bf16 "
@@ -102,5 +105,7 @@ class Cute(GemmBackend):
             yield [Candidate(str(each), weights_only.launcher(each, operands)) for each in splits]
         else:
             bench.note(library=f"CuTe DSL {dsl.VERSION}")
+            if axes["dtype"] == "nvfp4" and bench.device.arch.has(Feature.FP4_K96):
+                bench.note(instruction="K=64, which has two thirds of the rate that sets the limit")
             builds = tilings(axes, bench.device.arch)
             yield [Candidate(str(each), tiled.launcher(each, operands)) for each in builds]

@@ -13,7 +13,7 @@ TILINGS = list(
     dict.fromkeys(
         tiling
         for dtype in tcgen05.OPCODES
-        for m in (1, 128, 256, 8192)
+        for m in (1, 100, 128, 256, 8192)
         for tiling in tcgen05.tilings(Gemm(dtype, m, 8192, 8192))
     )
 )

@@ -50,6 +50,11 @@ def test_without_tma_only_the_weights_only_kernel_runs():
     assert reasons(ampere, dtype="nvfp4_bf16", m=16) == {None}
 
 
+def test_a_target_that_the_assembler_would_misname_gets_no_dsl_kernel():
+    (reason,) = reasons(arch.parse("sm_110"), dtype="bf16")
+    assert reason == "needs a kernel of ours for bf16, which sm_110a does not have"
+
+
 def test_a_backend_can_be_chosen_alone():
     for backend in ("cute", "cublaslt"):
         cases = Plan("gemm", overrides={"backend": backend}).resolve(HOPPER).cases

@@ -51,7 +51,9 @@ def tilings(gemm: Gemm) -> list[Tiling]:
     build = partial(Tcgen05, dtype=gemm.dtype, m=LANES)
     if gemm.m <= LANES // 2 and gemm.dtype != "nvfp4":  # Scaled MMAs take all the lanes.
         return [build(m=LANES // 2, n=64)]
-    if gemm.m <= LANES:
+    if gemm.m < LANES:  # With no cluster, A's box is as short as A.
+        return [build(n=64)]
+    if gemm.m == LANES:
         return [build(n=64, cluster_n=2)]
     if gemm.m * gemm.n < MANY_OUTPUTS:
         return [build(n=128, cluster_m=2), build(n=256, cluster_m=2), build(n=64, cluster_n=2)]

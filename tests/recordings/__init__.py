@@ -1,4 +1,4 @@
-"""Raw data from H100 80GB HBM3 cards, taken for this project with other kernels than ours."""
+"""Data from H100 80GB HBM3 cards. What is read here was taken with other kernels than ours."""
 
 import json
 from pathlib import Path

@@ -1,13 +1,23 @@
 """Options and output that several commands share."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from microbench.errors import UsageError
 
-PATH = click.Path(path_type=Path)
+
+class _HomePath(click.Path):
+    """A shell leaves the ~ in `--output=~/x` as it is."""
+
+    def convert(self, value: Any, *where: Any) -> Any:
+        return super().convert(os.path.expanduser(value), *where)
+
+
+PATH = _HomePath(path_type=Path)
 
 device = click.option(
     "--device", default="0", metavar="N|UUID", help="The GPU, by CUDA's number or by UUID."
@@ -46,11 +56,16 @@ def echo(text: str, nl: bool = True) -> None:
         abandon_stdout()
 
 
-def warn_left_out(unread: Iterable[tuple[str, str]]) -> None:
+def warn(text: str) -> None:
     from microbench.report.tables import printable
 
+    click.echo(printable(text), err=True)
+
+
+def warn_left_out(unread: Iterable[tuple[str, str]]) -> None:
     for name, reason in unread:
-        click.echo(printable(f"Left out {name}: {reason}"), err=True)
+        said = f"It{reason.removeprefix(name)}" if reason.startswith(f"{name} ") else reason
+        warn(f"Left out {name}: {said}")
 
 
 def write(text: str, output: Path | None) -> None:

@@ -63,8 +63,11 @@ def command(
     from microbench.report.tables import printable
     from microbench.runner import parent
     from microbench.runner.cluster.options import Slurm
+    from microbench.runner.config import split_values
+    from microbench.runner.plan import Plan
 
     overrides, wanted = options.overrides(assignments), ",".join(devices)
+    archs = tuple(map(str, split_values(archs)))
     cluster["nodes"] = ",".join(cluster["nodes"]) or None
     slurm = Slurm(**cluster, arch=archs) if Slurm(**cluster) != Slurm() else None
     if archs and not (dry_run or slurm):
@@ -73,22 +76,24 @@ def command(
         )
     if dry_run and resume:
         raise UsageError("--dry-run plans a new run. `microbench show DIR` says what a run lacks.")
-    several = bool(
-        slurm or device.is_several(wanted) or (resume and parent.is_parent(resume.expanduser()))
-    )
+    several = bool(slurm or device.is_several(wanted) or (resume and parent.is_parent(resume)))
     if not devices:
         wanted = device.ALL if several else "0"
     elif not several:
         wanted = next(iter(device.names(wanted)), wanted)
 
+    if slurm and device.names(wanted) != [device.ALL]:
+        raise UsageError("A job on Slurm measures every GPU that it is given: leave out --device.")
+    if overrides and not resume and (unused := Plan(suites, probes, config, overrides).unused):
+        options.warn(f"No case has {' or '.join(unused)}: no probe takes it with the other values.")
+
     if dry_run:
         from microbench.runner.cluster import campaign
-        from microbench.runner.plan import Plan
         from microbench.runner.preview import preview
 
         plan = Plan(suites, probes, config, overrides)
         for line in (
-            campaign.dry_run(plan, slurm, kernels.expanduser() if kernels else None)
+            campaign.dry_run(plan, slurm, kernels)
             if slurm
             else (line for arch in archs or [None] for line in preview(plan, arch, wanted))
         ):

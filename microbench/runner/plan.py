@@ -3,6 +3,7 @@
 import itertools
 import math
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from microbench.units import size
 
 MOST_CASES = 10_000
 DEFAULT_CONFIG = "quick"
+BACKEND = "backend"  # Probes with this axis do the same work in different ways.
 
 
 class Plan:
@@ -37,7 +39,8 @@ class Plan:
         self._overrides = overrides or {}
         self._file = config.load(config_name or DEFAULT_CONFIG)
         selected = _select(self._suites, self._probes, self._file)
-        self._cases = _expand(_override(selected, self._overrides))
+        self._sweeps = _override(selected, self._overrides)
+        self._cases = _expand(self._sweeps)
 
     def resolve(self, arch: Arch) -> Config:
         probes = all_probes()
@@ -63,6 +66,18 @@ class Plan:
         )
         file = self._file
         return Config(name=file.name, sampling=file.sampling, cases=ordered, text=file.text)
+
+    @property
+    def unused(self) -> list[str]:
+        """Each AXIS=VALUE that was set and is in no case, as it does not go with the others."""
+        used = {pair for case in self._cases for pair in case.axes.items()}
+        asked = dict.fromkeys(
+            (axis, value)
+            for axis in (given.strip().lower() for given in self._overrides)
+            for sweep in self._sweeps
+            for value in sweep.values.get(axis, ())
+        )
+        return [f"{axis}={value}" for axis, value in asked if (axis, value) not in used]
 
     @property
     def command(self) -> str:
@@ -131,7 +146,12 @@ def _expand(sweeps: list[Sweep]) -> list[Case]:
     for sweep in sweeps:
         grid = (dict.fromkeys(sweep.values.get(a.name, a.default)) for a in sweep.probe.axes)
         grids.setdefault((sweep.probe.name, tuple(map(tuple, grid))), sweep)
-    count = sum(math.prod(map(len, values)) for _, values in grids)
+    sizes: Counter[str] = Counter()
+    for (probe, values), sweep in grids.items():
+        is_backend = BACKEND in config.axis_names(sweep.probe)
+        sizes[probe if is_backend else ""] += math.prod(map(len, values))
+    # Backends take the same sweep, so one more must not push it past the limit.
+    count = sizes.pop("", 0) + max(sizes.values(), default=0)
     if count > MOST_CASES:
         raise UsageError(
             f"This sweep has {count:,} cases, and the limit is {MOST_CASES:,}. "
@@ -150,17 +170,22 @@ def _expand(sweeps: list[Sweep]) -> list[Case]:
     )
 
 
+def _work(case: Case) -> str:
+    return case.suite if BACKEND in case.axes else case.probe
+
+
 def _usable(cases: list[Case]) -> list[Case]:
-    probes, usable, dropped = all_probes(), [], {}
+    probes, usable = all_probes(), []
+    dropped: dict[str, str] = {}
     for case in cases:
         if reason := probes[case.probe].meaningless(case.axes):
-            dropped[case.probe] = reason
+            dropped.setdefault(_work(case), f"{case.probe} is left with no case: {reason}.")
         elif reason := probes[case.probe].invalid(case.axes):
             raise UsageError(f"{case.probe}: {reason}")
         else:
             usable.append(case)
-    for probe in dropped.keys() - {case.probe for case in usable}:
-        raise UsageError(f"{probe} is left with no case: {dropped[probe]}.")
+    for work in dropped.keys() - set(map(_work, usable)):
+        raise UsageError(dropped[work])
     if not usable:
         raise UsageError("No selected probe takes all of the --set values together.")
     return usable

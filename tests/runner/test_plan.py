@@ -78,3 +78,33 @@ def test_sparse_instructions_run_after_everything_that_they_would_slow():
     ]
     assert stages == sorted(stages)
     assert len(set(stages)) == 3
+
+
+def test_a_backend_that_takes_none_of_a_request_does_not_stop_the_other():
+    cases = gemms(config_name="llm", overrides={"accumulate": "fast"})
+    assert values(cases, "dtype", "accumulate") == {("fp8", "fast")}
+
+
+def test_a_second_backend_does_not_push_a_sweep_past_the_limit():
+    sizes = {"m": range(1, 2601), "n": 1024, "k": 1024, "dtype": "bf16", "mode": "burst"}
+    cases = Plan("gemm", overrides=sizes).resolve(HOPPER).cases
+    assert sum(case.probe in ("gemm.cublaslt", "gemm.cute") for case in cases) == 2 * 5200
+
+
+@pytest.mark.parametrize(
+    ("words", "unused"),
+    [
+        ("--suite gemm --set backend=cute --set DType=fp64,bf16", "dtype=fp64"),
+        ("--set backend=cute --set dtype=fp64", "backend=cute"),
+        ("--suite gemm --set dtype=fp64,lowest,nvfp4_bf16", None),
+    ],
+)
+def test_a_value_that_no_case_has_is_named(cli, words, unused):
+    done = cli("run", "--dry-run", "--arch", "sm_90", *words.split())
+    assert done.exit_code == 0
+    assert done.stderr.partition(":")[0] == (f"No case has {unused}" if unused else "")
+
+
+def test_a_dry_run_takes_a_list_of_architectures(cli):
+    said = cli("run", "--dry-run", "--arch", "sm_90, sm_120", "--suite", "latency").stdout
+    assert ("would run on sm_90a" in said, "would run on sm_120a" in said) == (True, True)

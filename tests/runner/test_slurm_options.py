@@ -66,6 +66,7 @@ def test_a_job_takes_the_whole_node_unless_told_otherwise(more, gpus, asked):
         (f"{NEEDED} --wait 999d", "--wait 999d is not a length of time"),
         (f"{NEEDED} --gpus-per-node 0", "1 or more"),
         (f"{NEEDED} --device 0", "leave out --device"),
+        (f"{NEEDED} --device 0 --dry-run", "leave out --device"),
         (f"{NEEDED} --sbatch -C", "by its long name"),
         (f"{NEEDED} --sbatch time=5", "Give --time"),
         (f"{NEEDED} --sbatch wrap=true", "Leave it out"),

@@ -14,29 +14,18 @@ from typing import TYPE_CHECKING
 from microbench.analysis import compare as comparing
 from microbench.analysis import measurements, sources
 from microbench.analysis.compare import gate
-from microbench.errors import MicrobenchError, UsageError
+from microbench.errors import MicrobenchError as MicrobenchError
+from microbench.errors import UsageError
 from microbench.report import findings
 from microbench.report.comparison import data, text
 from microbench.results import folder
 from microbench.results.source import Source
-from microbench.runner.cluster.options import Slurm
+from microbench.runner.cluster.options import Slurm as Slurm
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from microbench.runner.parent import Outcome
-
-__all__ = [
-    "Compared",
-    "MicrobenchError",
-    "Results",
-    "Runs",
-    "Slurm",
-    "compare",
-    "load",
-    "run",
-    "run_many",
-]
 
 MOST_REPORT_WRITERS = 8
 OWN_PLAN = (

@@ -19,6 +19,8 @@ from microbench.results.source import Source
 T = TypeVar("T")
 # More runs than this crowd a figure that shows each.
 FEW = 5
+# A run that is shown in full costs seconds and megabytes.
+MOST_IN_FULL = 64
 # Below this, starting a process costs more than it saves. Each takes about 100 MiB.
 RUNS_PER_PROCESS, MOST_PROCESSES = 16, 8
 
@@ -55,6 +57,12 @@ def _name(relative: Path) -> str:
 
 def is_fleet(named: Sequence[Named]) -> bool:
     return sum(bool(each.name) for each in named) > FEW or sum(each.found for each in named) > 1
+
+
+def is_comparison(named: Sequence[Named]) -> bool:
+    """Whether runs were typed beside figures of others', for which a fleet has no place."""
+    typed = len(named) <= MOST_IN_FULL and not any(each.found for each in named)
+    return typed and any(not each.name and not source(each).run for each in named)
 
 
 def each_once(named: Sequence[Named]) -> list[Named]:

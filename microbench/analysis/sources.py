@@ -107,6 +107,8 @@ def resolve(name: str | Path) -> Source:
         raise UsageError(f"{path} is a file. Make a source of it with `microbench import`.")
     if os.path.isfile(path) and path.name.lower().endswith((".zip", ".tar.gz", ".tgz")):
         raise UsageError(f"{path} is an archive. Unpack it, and name the folder that it holds.")
+    if os.path.isfile(path) and folder.is_run(path.parent):
+        raise UsageError(f"{path} is a file of a run. Name its folder, {path.parent}.")
     if runs := folder.runs_under(path):
         raise UsageError(
             f"{path} is a folder of runs. Name one, such as {runs[0]}, "

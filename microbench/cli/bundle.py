@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from microbench.errors import UsageError
 @click.argument("run", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="FILE.zip|FILE.tar.gz")
 @click.option(
-    "--hide", multiple=True, metavar="WORD", help="Also take out this, such as a host. Repeatable."
+    "--hide", multiple=True, metavar="WORD,...", help="Also take out these, such as hosts."
 )
 def command(run: Path, output: Path, hide: tuple[str, ...]) -> None:
     """Pack a run, or a folder of runs, to send to others.
@@ -18,19 +19,21 @@ def command(run: Path, output: Path, hide: tuple[str, ...]) -> None:
     Failures stay in. Paths, UUIDs, and this machine's and user's names are taken out.
     """
     from microbench.analysis import many
+    from microbench.cli import parents
     from microbench.report import bundle
-    from microbench.report.tables import printable
     from microbench.units import size
 
-    pack, named = bundle.packer(output), many.each_once(many.expand([str(run)]))
+    pack, (named, absent) = bundle.packer(output), parents.expand([str(run)])
+    named = many.each_once(named)
     if not all(each.name for each in named):
         raise UsageError(f"{run} is not a run folder, and holds none. `microbench run` makes one.")
     runs, unread = many.sorted_out(many.attempt(many.run, each) for each in named)
-    options.warn_left_out(unread)
+    options.warn_left_out(unread + absent)
     # In a cluster's folder of runs, the folder above each is named after its host.
     above = ((each.path.resolve().parent.name, each.name) for each in runs)
     hosts = {host for host, name in above if "/" in name or name.startswith(f"{host}-gpu")}
-    hidden = {*map(str.strip, hide), *(host for host in hosts if not host.isdecimal())}
+    words = (word.strip() for each in hide for word in re.split("[,;]", each))
+    hidden = {*words, *(host for host in hosts if not host.isdecimal())}
     runs = [bundle.scrubbed(each, hidden) for each in runs]
     data = pack(bundle.files(runs))
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -40,5 +43,5 @@ def command(run: Path, output: Path, hide: tuple[str, ...]) -> None:
     failed = sum(case.status == "failed" for case in cases)
     said = f"Wrote {output} ({size(len(data))}): {len(cases)} cases, of which {failed} failed."
     if any(each.info.config.text for each in runs):
-        said += " It keeps your config's description and labels: read them in run.json."
-    click.echo(printable(said), err=True)
+        said += " It keeps your config's name, description and labels: read them in run.json."
+    options.warn(said)

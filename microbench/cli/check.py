@@ -15,12 +15,13 @@ def command(sources: tuple[str, ...], format: str, everything: bool) -> None:
     """
     from microbench.analysis import health, many
     from microbench.analysis.fleet import card
-    from microbench.cli import absent
+    from microbench.cli import parents
     from microbench.report.health import show
     from microbench.report.tables import as_json
 
-    cards, unread = card.read_all(many.expand(sources))
-    healths, unread = many.sorted_out([*health.of_cards(cards), *unread, *absent.among(sources)])
+    named, absent = parents.expand(sources)
+    cards, unread = card.read_all(named)
+    healths, unread = many.sorted_out([*health.of_cards(cards), *unread, *absent])
     if format == "json":
         options.echo(as_json(healths), nl=False)
     else:

@@ -12,16 +12,17 @@ def command(sources: tuple[str, ...], output: Path) -> None:
     """Write or update a static site: an index, a page each, and comparisons."""
     from microbench.analysis import many
     from microbench.analysis.fleet import card
+    from microbench.cli import parents
     from microbench.report import site, site_folder
 
-    named = many.expand(sources)
+    named, absent = parents.expand(sources)
     runs = [each for each in named if each.name]
-    if len(runs) > site.MOST_FOR_A_PAGE_EACH:
+    if len(runs) > many.MOST_IN_FULL:
         cards, unread = card.read_all(named)
         files = site.fleet_alone(cards)
     else:
         resolved, unread = many.in_full(named)
         files = site.files(resolved, card.read_all(runs)[0] if many.is_fleet(named) else ())
-    options.warn_left_out(unread)
+    options.warn_left_out(unread + absent)
     site_folder.write(output, files)
     click.echo(f"Wrote {output / 'index.html'}", err=True)

@@ -22,22 +22,23 @@ def command(
     from microbench.analysis import many
     from microbench.analysis.compare import with_distinct_names
     from microbench.analysis.fleet import card
-    from microbench.cli import absent
+    from microbench.cli import parents
     from microbench.report import page
     from microbench.report.fleet import page as fleet_page
     from microbench.report.sections import sections
 
-    named = many.expand(sources)
-    if many.is_fleet(named) if fleet is None else fleet:
+    named, absent = parents.expand(sources)
+    if fleet is None:
+        fleet = many.is_fleet(named) and not many.is_comparison(named)
+    if fleet:
         cards, unread = card.read_all(named)
-        unread += absent.among(sources)
-        html, pictures = fleet_page.render(cards, unread, with_files=bool(figures))
+        html, pictures = fleet_page.render(cards, unread + absent, with_files=bool(figures))
     else:
         resolved, unread = many.in_full(named)
         resolved = with_distinct_names(resolved)
         drawn = sections(resolved, with_files=bool(figures))
         html, pictures = page.render(resolved, drawn), page.pictures(drawn)
-    options.warn_left_out(unread)
+    options.warn_left_out(unread + absent)
     options.write(html, output)
     if figures:
         page.write_figures(pictures, figures)

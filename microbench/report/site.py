@@ -17,8 +17,6 @@ from microbench.results.source import Finding, Source
 
 # With more sources than this, each is compared with the first only.
 MOST_FOR_EVERY_PAIR = 5
-# Each run costs seconds and megabytes, in its own page and a comparison.
-MOST_FOR_A_PAGE_EACH = 64
 LONGEST_SLUG = 60
 SITE = page.Site(home="../../index.html", figures="figures")
 

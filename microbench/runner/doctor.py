@@ -20,7 +20,7 @@ def _dsl_state() -> str:
     try:
         dsl.require_loading()
     except Skip as skip:
-        return f"a run will skip most of gemm.cute, which {skip}"
+        return f"a run will skip most of gemm.cute: it {skip}"
     return dsl.VERSION
 
 

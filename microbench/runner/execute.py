@@ -18,6 +18,7 @@ from microbench.gpu.prebuilt import targets
 from microbench.probes.registry import all_probes
 from microbench.results import folder
 from microbench.results.records import FORMAT_VERSION, Case, CaseResult, Device, RunInfo, Sampling
+from microbench.runner import parent
 from microbench.runner.host import AnyBuilder, Host, Turns, new_builder
 from microbench.runner.messages import Done
 from microbench.runner.plan import Plan, kernels_of, skip_reason
@@ -76,9 +77,11 @@ def resume(
     with _equipped(wanted, kernels, host) as (supervisor, builder):
         began, found = run.info.device, supervisor.device
         if found.card_id != began.card_id:
+            above = path.absolute().parent
+            remedy = f"Resume {above}" if parent.is_parent(above) else "Name it with --device"
             raise UsageError(
                 f"{path} began on another GPU ({began.name}, card {began.card_id}) than this one "
-                f"({found.name}, card {found.card_id}). Name it with --device, or start afresh."
+                f"({found.name}, card {found.card_id}). {remedy}, or start afresh."
             )
         for name, version in (supervisor.software | builder.versions).items():
             if (recorded := run.info.software.get(name, version)) != version:

@@ -66,7 +66,7 @@ def test_failures_stay_and_names_go(cli, tmp_path):
     folder.create(run, replace(made.info, config=config, command="run --config alice.toml"))
     shutil.copy(made.path / folder.CASES, run)
 
-    done = cli("bundle", run, "-o", tmp_path / "b.tgz", "--hide", "RACK7")
+    done = cli("bundle", run, "-o", tmp_path / "b.tgz", "--hide", "rack6, RACK7")
     assert "2 cases, of which 1 failed" in done.stderr
     with tarfile.open(tmp_path / "b.tgz") as archive:
         assert {(each.uid, each.uname, each.gname) for each in archive} == {(0, "", "")}

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.fakes.devices import B200
 from tests.fakes.runs import dram, write_run
 
 NAMES = ["node2/gpu0", "node2/gpu1", "node10/gpu0"]
+ABSENT = "Left out n1-gpu3: It is lost.\nLeft out n2: Down.\n"
 
 
 @pytest.fixture
@@ -71,14 +73,61 @@ def test_a_command_for_one_source_says_which_to_name(cli, parent):
     assert cli("check", parent / "logs").exit_code == 2
 
 
-def test_a_card_or_node_that_left_no_run_is_named(cli, tmp_path):
-    request, node = parents.Request([], [], "quick", "", {}), tmp_path / "nodes/n1"
+@pytest.fixture
+def cluster(tmp_path):
+    path = tmp_path / "runs/cluster"
+    request, node = parents.Request([], [], "quick", "", {}), path / "nodes/n1"
     for number in range(3):
         write_run(node / f"n1-gpu{number}", [dram(7000)], B200)
+    for name in ("kernels", "slurm"):
+        (path / name).mkdir()
     cards = [parents.Card(f"n1-gpu{number}", "", "", "It is lost.") for number in range(4)]
     parents.write(node / parents.CARDS, parents.Cards(request, cards))
-    parents.write(tmp_path / parents.JOBS, Jobs(request, Slurm(), "", {"n1": "", "n2": "Down."}))
-    done = cli("check", tmp_path)
+    parents.write(path / parents.JOBS, Jobs(request, Slurm(), "", {"n1": "", "n2": "Down."}))
+    return path
+
+
+@pytest.mark.parametrize("typed", ["runs", "runs/cluster", "runs/cluster/*"])
+def test_a_card_or_node_that_left_no_run_is_named(cli, cluster, tmp_path, typed):
+    sources = sorted(tmp_path.glob(typed))
+    done = cli("check", *sources)
     assert (done.exit_code, "PASS  n1-gpu0 " in done.stdout) == (2, True)
-    assert done.stderr == "Left out n1-gpu3: It is lost.\nLeft out n2: Down.\n"
-    assert "<b>n2</b>: Down." in cli("report", tmp_path, "-o", "-").stdout
+    assert done.stderr == ABSENT
+    assert "<b>n2</b>: Down." in cli("report", *sources, "-o", "-").stdout
+
+
+def test_a_glob_of_one_machines_folder_gives_its_runs(cli, cluster):
+    done = cli("check", *cluster.glob("nodes/n1/*"))
+    assert (done.stdout.count("PASS"), done.stderr) == (3, "Left out n1-gpu3: It is lost.\n")
+
+
+@pytest.mark.parametrize(("command", "output"), [("bundle", "b.zip"), ("publish", "site")])
+def test_what_is_sent_or_published_says_which_cards_it_lacks(cli, cluster, command, output):
+    done = cli(command, cluster, "-o", cluster.with_name(output))
+    assert (done.exit_code, done.stderr.startswith(ABSENT)) == (0, True)
+
+
+def test_a_cluster_that_left_no_run_says_why(cli, cluster):
+    shutil.rmtree(cluster / "nodes/n1")
+    for sources in ([cluster], cluster.iterdir()):
+        done = cli("check", *sources)
+        assert (done.exit_code, "n2: Down." in done.stderr) == (2, True)
+
+
+def test_a_file_of_a_run_points_to_its_folder(cli, parent):
+    run = parent / NAMES[0]
+    assert f"Name its folder, {run}." in cli("check", run / folder.INFO).stderr
+
+
+def test_typed_runs_beside_published_figures_are_shown_in_full(cli, tmp_path):
+    runs = [write_run(tmp_path / f"r{number}", [dram(7000)], B200).path for number in range(6)]
+    done = cli("report", *runs, "RTX 5090", "-o", "-")
+    assert (done.stderr, "RTX 5090" in done.stdout) == ("", True)
+
+
+def test_an_output_may_start_with_a_tilde(cli, parent, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(parent)
+    for command, name in (("bundle", "b.zip"), ("export", "e.csv")):
+        assert cli(command, NAMES[0], f"--output=~/{name}").exit_code == 0
+        assert (tmp_path / name).is_file()

@@ -10,7 +10,6 @@ import pytest
 
 from microbench.analysis import many, sources
 from microbench.analysis.fleet import card, survey
-from microbench.report import site
 from microbench.report.fleet.page import BINS, bars
 from microbench.results import folder
 from microbench.results.records import Case, CaseResult
@@ -120,7 +119,7 @@ def test_a_few_runs_are_shown_in_full(cli, tmp_path, count, flags, is_fleet):
 
 @pytest.mark.parametrize(("most", "page"), [(2, "fleet/index.html"), (1, "index.html")])
 def test_a_site_has_a_scrubbed_fleet_page(cli, tmp_path, monkeypatch, most, page):
-    monkeypatch.setattr(site, "MOST_FOR_A_PAGE_EACH", most)
+    monkeypatch.setattr(many, "MOST_IN_FULL", most)
     monkeypatch.setattr(socket, "gethostname", lambda: "node17")
     failed = CaseResult.of(Case(probe="gemm.quantise", axes={}), "failed", "no /scratch/lab/k")
     write_all(tmp_path / "runs/node17", [[dram(3000), failed]] * 2, H100)

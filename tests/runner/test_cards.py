@@ -233,3 +233,11 @@ def test_first_contact_is_said_once_before_and_once_after(cli, cards, tmp_path, 
     assert before.count("meeting sm_90a for the first time") == 1
     assert "show: fake.step." in before
     assert after.endswith(f"microbench bundle {tmp_path / 'out'} -o microbench-sm_90a.zip\n")
+
+
+def test_resuming_one_card_on_another_points_to_their_folder(cli, cards, tmp_path):
+    cards("a", "b")
+    assert cli("run", *STEPS, "--device", "all", "--out", tmp_path / "node").exit_code == 0
+    (tmp_path / "node/gpu1" / folder.CASES).write_text("")
+    done = cli("run", "--resume", tmp_path / "node/gpu1")
+    assert (done.exit_code, f"Resume {tmp_path / 'node'}, or" in done.stderr) == (2, True)

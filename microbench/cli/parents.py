@@ -1,0 +1,62 @@
+"""The parent folders that `run` writes, as sources: their runs, and the cards that left none."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from microbench.analysis import many
+from microbench.analysis.many import Named, Unread
+from microbench.errors import UsageError
+from microbench.results import folder
+from microbench.runner import parent
+from microbench.runner.cluster.campaign import KERNELS, LOGS, NODES, Jobs
+
+RECORDS = (parent.CARDS, parent.JOBS)
+
+
+def expand(arguments: Sequence[str]) -> tuple[list[Named], list[Unread]]:
+    """The sources, and the cards and nodes that `run` meant to measure and that left no run."""
+    paths = {each: Path(os.path.expanduser(each)) for each in arguments}
+    # `PARENT/*` also names what is kept beside the runs.
+    whole = [path.parent for path in paths.values() if path.name in RECORDS and path.is_file()]
+    beside = {above / name for above in whole for name in (*RECORDS, KERNELS, LOGS)}
+    parents = [*whole, *(each for path in paths.values() for each in _parents(path))]
+    absent = list(dict.fromkeys(each for path in parents for each in _absent(path)))
+    empty = {path for path in parents if not folder.runs_under(path)}
+    beside |= empty | {above / NODES for above in empty}
+    if not (kept := [each for each in arguments if paths[each] not in beside]):
+        reasons = (f"{name}: {reason}" for name, reason in absent)
+        raise UsageError("\n".join([f"{arguments[0]} holds no run.", *reasons]))
+    return many.expand(kept), absent
+
+
+def _parents(path: Path, depth: int = folder.DEEPEST) -> Iterator[Path]:
+    if parent.is_parent(path):
+        yield path
+    elif depth > 1 and os.path.isdir(path) and not folder.is_run(path):
+        for each in sorted(path.glob("[!.]*")):
+            yield from _parents(each, depth - 1)
+
+
+def _absent(path: Path) -> list[Unread]:
+    try:
+        return list(_under(path))
+    except UsageError as error:
+        return [Unread(path.name, str(error))]
+
+
+def _under(path: Path) -> Iterator[Unread]:
+    if (path / parent.JOBS).is_file():
+        for node, problem in parent.read(path / parent.JOBS, Jobs).nodes.items():
+            if parent.is_parent(path / NODES / node):
+                yield from _under(path / NODES / node)
+            else:
+                yield Unread(node, problem or parent.NOT_STARTED)
+        return
+    machine = parent.read(path / parent.CARDS, parent.Cards)
+    if machine.problem:
+        yield Unread(path.resolve().name, machine.problem)
+    for card in machine.cards:
+        run = path / card.name
+        if not folder.is_run(run) and not (run / folder.CASES).exists():
+            yield Unread(card.name, card.problem or parent.NOT_STARTED)

@@ -138,6 +138,7 @@ def test_what_slurm_lacks_or_refuses_is_one_message(cli, cards, tmp_path, monkey
         "--partition gpu --nodes n[1-": "is not a list",
         "--partition gpu --nodes 5": "gpu has 4 in service",
         "--partition gpu --nodes 2 --sbatch qso=1": "sbatch refused the job: unrecognized option",
+        "--partition gpu --nodes 2 --sbatch constraint": "Invalid feature specification",
     }.items():
         result = cli("run", *STEPS, *words.split())
         assert (result.exit_code, result.stderr.count(message)) == (2, 1)

@@ -41,6 +41,11 @@ def test_a_nodes_gpus_are_counted_from_its_gres(gres, count):
         ({"account": "a"}, 0, "--account=a --exclusive --mem=0 --requeue"),
         ({"gpus_per_node": 2}, 8, "--gres=gpu:2 --cpus-per-task=4 --requeue"),
         (
+            {"sbatch": {"exclusive": True, "mem": "9G"}},
+            0,
+            "--requeue --mem=9G --exclusive",
+        ),
+        (
             {"sbatch": ["--gpus 4", "Mem_Per_GPU = 9G", "no-requeue"]},
             8,
             "--exclusive --gpus=4 --mem-per-gpu=9G --no-requeue",
@@ -91,3 +96,8 @@ def test_a_missing_slurm_or_extra_is_named_with_its_remedy(cli, monkeypatch):
     assert (no_slurm.exit_code, no_extra.exit_code) == (3, 3)
     assert "sbatch is not on the PATH. Run this on a login node" in no_slurm.stderr
     assert "pip install -e '.[slurm]'" in no_extra.stderr
+
+
+@pytest.mark.parametrize("nodes", ["n1,n[3,5]", "n1 n[3,5]", ["n1", "n[3,5]"]])
+def test_nodes_as_text_or_a_list(nodes):
+    assert options.checked(Slurm(partition="p", nodes=nodes, time=5)).nodes == "n1,n[3,5]"

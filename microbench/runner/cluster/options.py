@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from microbench.errors import UsageError
@@ -29,12 +29,12 @@ class Slurm:
     """The cluster options of `microbench run`. A new run needs partition, nodes and time."""
 
     partition: str | None = None
-    nodes: str | int | None = None  # A node list, a count, or "all".
+    nodes: str | int | Sequence[str] | None = None  # A node list, a count, or "all".
     time: str | int | None = None  # Each job's limit. A number is minutes.
     wait: str | int | None = None  # How long a job may be pending.
     gpus_per_node: int | None = None  # With none, each job takes its whole node.
     account: str | None = None
-    sbatch: Sequence[str] = ()  # Further options, such as "qos=debug".
+    sbatch: Sequence[str] | Mapping[str, object] = ()  # Further options, such as "qos=debug".
     arch: Sequence[str] = ()  # What to build kernels for.
 
 
@@ -55,10 +55,10 @@ def checked(given: Slurm) -> Slurm:
     options = replace(
         given,
         partition=str(given.partition).strip(),
-        nodes=",".join(re.findall(r"[^,;\s]+", str(given.nodes))),
+        nodes=",".join(_words(given.nodes)),
         wait=DEFAULT_WAIT if given.wait is None else given.wait,
         sbatch=[_sbatch_option(each) for each in _listed(given.sbatch)],
-        arch=[name for each in _listed(given.arch) for name in re.findall(r"[^,;\s]+", each)],
+        arch=_words(given.arch),
     )
     seconds("--time", options.time)
     seconds("--wait", options.wait)
@@ -73,8 +73,14 @@ def amended(recorded: Slurm, given: Slurm) -> Slurm:
     return checked(replace(recorded, **{k: v for k, v in values.items() if v not in (None, ())}))
 
 
-def _listed(given: Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given
+def _listed(given: object) -> list[str]:
+    if isinstance(given, Mapping):
+        return [name if value is True else f"{name}={value}" for name, value in given.items()]
+    return list(map(str, given)) if isinstance(given, list | tuple) else [str(given)]
+
+
+def _words(given: object) -> list[str]:
+    return re.findall(r"[^,;\s]+", " ".join(_listed(given)))
 
 
 def _sbatch_option(given: str) -> str:

@@ -171,7 +171,8 @@ def sbatch_options(options: Slurm, node: Node) -> list[str]:
         *([f"--account={options.account}"] if options.account else []),
         *words,
         *unless("no-requeue|requeue", "--requeue"),
-        *options.sbatch,
+        # One whose value was forgotten takes the next word for it, so these go last.
+        *sorted(options.sbatch, key=lambda option: "=" not in option),
     ]
 
 
@@ -182,7 +183,8 @@ def submit(task: Callable[[], None], name: str, options: list[str], logs: Path) 
     class Executor(submitit.SlurmExecutor):
         def _make_submission_command(self, submission_file_path: Path) -> list[str]:
             # As arguments, users' text is parsed by no shell, and wins over SBATCH_ variables.
-            return ["sbatch", f"--job-name={name}", *options, str(submission_file_path)]
+            # If an option took the script for its value, sbatch would wait for one on stdin.
+            return ["sbatch", f"--job-name={name}", *options, "--", str(submission_file_path)]
 
     # With -P, a checkout in the current folder does not shadow the installed package.
     executor = Executor(logs, python=f"{shlex.quote(sys.executable)} -P")

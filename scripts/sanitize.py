@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs each of our kernels once under compute-sanitizer, at small sizes. It needs a GPU.
 
-    scripts/sanitize.py [--tool memcheck|racecheck|synccheck] [SUITE]...
+    scripts/sanitize.py [--tool memcheck|racecheck|synccheck] [SUITE|PROBE]...
 
 Probes size their work from the L2 and the free memory, so they are shown a GPU with little of
 either. Outputs are still checked. The exit code is 1 if anything is found.
@@ -71,20 +71,23 @@ def launch_locality(axes, bench):
         locality.Locality()._time(bench, op, "near", data, lists.reshape(SM_SLOTS, -1))
 
 
-def distinct_cases(suite, device):
+def distinct_cases(name, device):
     """The cases of `quick` that each bring a kernel that no earlier one has."""
-    plan, seen = Plan(suite, overrides=GEMM_SHAPES if suite == "gemm" else {}), set()
+    takes_shapes = name.startswith("gemm") and name != "gemm.quantise"
+    chosen = {"probes" if "." in name else "suites": name}
+    plan, seen = Plan(**chosen, overrides=GEMM_SHAPES if takes_shapes else {}), set()
     for case in plan.resolve(device.arch).cases:
-        if case.suite == suite and not skip_reason(case, device.arch, device.shared_per_block):
+        runs = not skip_reason(case, device.arch, device.shared_per_block)
+        if runs and name in (case.suite, case.probe):
             kernels = {(case.probe, k.unit, k.name) for k in kernels_of(case, device.arch)}
             if not kernels <= seen:
                 seen |= kernels
                 yield case
 
 
-def launch_all(suite):
+def launch_all(name):
     gpu, faults = SmallGpu(), 0
-    cases = list(distinct_cases(suite, gpu.device))
+    cases = list(distinct_cases(name, gpu.device))
     with Builder(gpu.device.arch) as builder:
         builder.start(kernel for case in cases for kernel in kernels_of(case, gpu.device.arch))
         for case in cases:
@@ -107,17 +110,17 @@ def launch_all(suite):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("suites", nargs="*", metavar="SUITE", default=suites())
+    parser.add_argument("names", nargs="*", metavar="SUITE|PROBE", default=suites())
     parser.add_argument("--tool", default="memcheck")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.inside:
-        return any([launch_all(suite) for suite in options.suites])  # noqa: C419 (run them all)
+        return any([launch_all(name) for name in options.names])  # noqa: C419 (run them all)
     sanitizer = ["compute-sanitizer", "--tool", options.tool, "--error-exitcode", "1"]
     # Probes ask for cluster sizes that may be refused, and cuBLASLt's kernels are not ours.
     sanitizer += ["--report-api-errors", "no", "--kernel-name-exclude", "regex=nvjet|xmma|cutlass"]
     return subprocess.run(
-        [*sanitizer, sys.executable, __file__, "--inside", *options.suites]
+        [*sanitizer, sys.executable, __file__, "--inside", *options.names]
     ).returncode
 
 

@@ -86,7 +86,7 @@ def select_several(given: str, uuids: list[str]) -> list[int]:
 
 def select(wanted: str, uuids: list[str]) -> int:
     """CUDA's ordinal for a number, or for a UUID or its start."""
-    text = wanted.strip().lower()
+    text = re.sub(r"^(gpu|cuda:)(?=\d+$)", "", wanted.strip().lower())
     if text.isdecimal() and len(text) < 8:
         matches = [ordinal for ordinal in range(len(uuids)) if ordinal == int(text)]
     else:

@@ -67,8 +67,8 @@ _WINNERS: WeakKeyDictionary[Gpu, dict[str, tuple[int, int]]] = WeakKeyDictionary
 
 
 def _tuned(axes: Axes, candidates: list[Candidate], copies: int, bench: Bench) -> Launch:
-    """A sustained case keeps its burst's winner. After another sustained load the clock is capped,
-    and a race would then favour the fewest cycles over the least energy."""
+    """A sustained case keeps its burst's winner: after another sustained load, a race would run
+    at a capped clock."""
     winners, key = _WINNERS.setdefault(bench.gpu, {}), repr(axes | {"mode": "burst"})
     reused = key in winners and axes["mode"] == "sustained"
     if not reused:

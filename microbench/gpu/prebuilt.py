@@ -131,7 +131,9 @@ class Prebuilt:
     def build(self, kernels: list[Kernel]) -> Build:
         for kernel in kernels:
             if reason := self._manifest.left_out.get(_name(kernel)):
-                raise Skip(f"is not in the --kernels folder, which must be built again. It {reason}")
+                raise Skip(
+                    f"is not in the --kernels folder, which must be built again. It {reason}"
+                )
         entries = [(kernel, self._manifest.kernels[_name(kernel)]) for kernel in kernels]
         return Build(
             {kernel.unit: str(self._folder / entry.cubin) for kernel, entry in entries},

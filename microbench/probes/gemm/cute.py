@@ -92,7 +92,9 @@ class Cute(GemmBackend):
 
     def kernels(self, axes: Axes, arch: Arch) -> list[Kernel]:
         gemm = Gemm.of(axes)
-        builds = weights_only.splits(gemm) if gemm.dtype == WEIGHTS_ONLY else tilings(axes, arch)
+        builds = (
+            weights_only.splits(gemm, arch) if gemm.dtype == WEIGHTS_ONLY else tilings(axes, arch)
+        )
         preparing = matrix.kernels(element_types(gemm.dtype)[1] in BLOCK_SCALED)
         return preparing + [build.kernel for build in builds]
 
@@ -101,7 +103,7 @@ class Cute(GemmBackend):
         # By the case's own shape, not the operands': a pilot must use kernels that were built.
         bench, axes = operands.bench, operands.bench.result.axes
         if axes["dtype"] == WEIGHTS_ONLY:
-            splits = weights_only.splits(Gemm.of(axes))
+            splits = weights_only.splits(Gemm.of(axes), bench.device.arch)
             yield [Candidate(str(each), weights_only.launcher(each, operands)) for each in splits]
         else:
             bench.note(library=f"CuTe DSL {dsl.VERSION}")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from microbench.analysis.gemm_model import Gemm
+from microbench.arch import Arch, Feature
 from microbench.formats.scale_layout import TILE_ROWS
 from microbench.gpu.kernel import Kernel
 from microbench.gpu.stopwatch import Launch
@@ -46,11 +47,13 @@ class Split(NamedTuple):
         )
 
 
-def splits(gemm: Gemm) -> list[Split]:
+def splits(gemm: Gemm, arch: Arch) -> list[Split]:
     if gemm.m > 16:
         return [Split(64, 32, 8, 1), Split(32, 32, 8, 1)]
     tokens = 8 if gemm.m <= 8 else 16
-    return [Split(64, tokens, 16, 1), Split(32, tokens, 8, 2), Split(32, tokens, 4, 2)]
+    # Sixteen warps are faster on Hopper. Blackwell's compiler spills within their 128 registers.
+    warps, depth = (16, 1) if arch.has(Feature.WGMMA) else (8, 2)
+    return [Split(64, tokens, warps, depth), Split(32, tokens, 8, 2), Split(32, tokens, 4, 2)]
 
 
 def launcher(split: Split, operands: Operands) -> Launch:

@@ -100,4 +100,4 @@ def test_each_kernel_takes_the_parameters_that_a_launch_passes_and_any_grid(targ
 
 def test_weights_only_blocks_cover_whole_scale_tiles():
     gemm = Gemm.of(GEMM_AXES | {"dtype": "nvfp4_bf16", "m": 40, "n": 130})
-    assert [split.blocks(gemm) for split in weights_only.splits(gemm)] == [2 * 4, 2 * 8]
+    assert [split.blocks(gemm) for split in weights_only.splits(gemm, HOPPER)] == [2 * 4, 2 * 8]

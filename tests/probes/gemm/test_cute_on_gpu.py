@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from microbench import arch
 from microbench.analysis.gemm_model import Gemm
 from microbench.gpu.bench import Bench
 from microbench.gpu.builder import Builder
@@ -52,7 +53,9 @@ def test_every_tiling_is_exact_on_ragged_shapes(gpu, shape):
 @pytest.mark.parametrize("shape", [(1, 1, 32), (13, 1001, 4128), (64, 130, 96)], ids=str)
 def test_every_weights_only_split_is_exact_on_ragged_shapes(gpu, shape):
     gemm = Gemm("nvfp4_bf16", *shape)
-    splits = weights_only.splits(gemm)
+    # Ampere's too, which are those of all but Hopper.
+    targets = (gpu.device.arch, arch.parse("sm_80"))
+    splits = list({each for target in targets for each in weights_only.splits(gemm, target)})
     operands = Operands(bench_with(gpu, splits), gemm)
     for split in splits:
         assert error_of(weights_only.launcher(split, operands), operands) < 5e-3, str(split)

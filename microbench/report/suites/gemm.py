@@ -12,7 +12,8 @@ from microbench.results.source import Curve, Finding, Point, Source
 from microbench.units import number, quantity
 
 CROSSES = "1x+"
-FEW_POINTS = 8  # Up to this many, there is room to name each shape.
+# Up to this many there is room to name each shape. Beyond, named ones are this factor apart.
+FEW_POINTS, LABEL_SPACING = 8, 3.5
 # Published timings of whole layers are not bare GEMMs, so they get figures of their own.
 ROOFLINES = {"roofline": "{} roofline", "layer_roofline": "{} linear layers, as others timed them"}
 TITLE = "GEMM"
@@ -151,12 +152,13 @@ def _roofline(sources: Sequence[Source], dtype: str, kind: str) -> Chart:
 
 
 def _name_shapes(chart: Chart, points: list[Point]) -> None:
-    """Each shape once, with the share of its roof that the fastest backend reached."""
+    """A shape once, with the share of its roof that the fastest backend reached."""
     fastest = {point.x: point for point in sorted(points, key=lambda point: point.y)}
-    for point in fastest.values():
-        if share := point.conditions.get("share_of_roof"):
-            shape = f"{_short_shape(point)}: " if len(fastest) <= FEW_POINTS else ""
-            chart.label(point.x, point.y, f"{shape}{share:.0%}")
+    spacing, last = 1 if len(fastest) <= FEW_POINTS else LABEL_SPACING, 0.0
+    for x, point in sorted(fastest.items()):
+        if (share := point.conditions.get("share_of_roof")) and x >= spacing * last:
+            chart.label(x, point.y, f"{_short_shape(point)}: {share:.0%}")
+            last = x
 
 
 def _against_library(sources: Sequence[Source]) -> Iterator[Chart]:

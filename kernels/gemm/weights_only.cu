@@ -25,7 +25,7 @@ struct Step {
   Scales scales[2];
 };
 
-// Activations pass through shared memory: read straight from L1, they would be the bottleneck.
+// Activations wait in shared memory, which leaves registers for more warps.
 using Activations = uint4[TOKENS][STEP_K / 8];
 
 union OfWarp {

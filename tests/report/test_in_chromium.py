@@ -116,7 +116,10 @@ def test_a_point_gives_its_value_on_hover_and_lies_on_its_marker(visit):
 
 def test_the_evidence_and_the_data_are_one_click_away(visit):
     page = visit("report.html")
-    page.locator("tr", has_text="bf16 GEMM, burst").get_by_text("evidence").first.click()
+    row = page.locator("tr", has_text="bf16 GEMM, burst")
+    for folded in page.locator("details:not([open])", has=row).all():  # As a long table is.
+        folded.locator("summary").click()
+    row.get_by_text("evidence").first.click()
     assert "every output equals the CPU's" in page.locator(":target").inner_text()
     with page.expect_download() as download:
         page.get_by_text("every measurement").click()

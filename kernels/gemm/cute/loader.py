@@ -7,6 +7,7 @@ from cutlass.experimental.cuda import TensorMap
 from . import ptx
 from .block import Block
 from .config import BITS, SCALE_TILE_ROWS, Config
+from .pipeline import sync_blocks
 
 SCALE_WORD_BYTES = 8  # The elements of a scale map, so that a stage's scales fit one box.
 
@@ -15,6 +16,19 @@ def prefetch_maps(block: Block[Config]) -> None:
     scales = (block.a_scales, block.b_scales) if block.config.scaled else ()
     for tensor_map in (block.a, block.b, block.d, *scales):
         ptx.prefetch_map(tensor_map)
+
+
+@cute.jit
+def open_stages(block: Block[Config], warp: Int32, draining_warps: int) -> None:
+    """For every thread, where warps release the stages. After it, global memory may be touched."""
+    if warp == 0:
+        with cute.arch.elect_one():
+            prefetch_maps(block)
+            block.stages.init(1, draining_warps * block.config.cluster)
+        cute.arch.mbarrier_init_fence()
+    sync_blocks(block.config.cluster)
+    cute.arch.griddepcontrol_wait()
+    cute.arch.griddepcontrol_launch_dependents()
 
 
 @cute.jit

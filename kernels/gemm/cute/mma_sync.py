@@ -17,8 +17,8 @@ from . import emulation, ptx
 from .block import Block, entry
 from .config import SCALE_TILE_BYTES, SCALE_TILE_ROWS, WARP, Config
 from .epilogue import MATRIX_BYTES, Strip, finish_stores, store_strips, swizzled
-from .loader import load_tiles, prefetch_maps
-from .pipeline import Ring, sync_blocks
+from .loader import load_tiles, open_stages
+from .pipeline import Ring
 
 MMA_M, MMA_N, MMA_K_BYTES = 16, 8, 32
 # Registers change hands by warpgroups, so three idle warps keep the loader company.
@@ -170,14 +170,7 @@ def run_block(block: Block[MmaSyncConfig]) -> None:
     warp = cute.arch.make_warp_uniform(cute.arch.warp_idx())
     if const_expr(block.config.emulated):
         block = replace(block, alpha=block.alpha * emulation.SHORTFALL)
-    if warp == 0:
-        with cute.arch.elect_one():
-            prefetch_maps(block)
-            block.stages.init(1, WARPS)
-        cute.arch.mbarrier_init_fence()
-    sync_blocks(1)
-    cute.arch.griddepcontrol_wait()
-    cute.arch.griddepcontrol_launch_dependents()
+    open_stages(block, warp, WARPS)
 
     if warp < LOADER_WARPS:
         cute.arch.setmaxregister_decrease(LOADER_REGISTERS)

@@ -15,7 +15,7 @@ from cutlass.cute.nvgpu import OperandMajorMode, warpgroup
 from .block import Block, entry
 from .config import BITS, Config
 from .epilogue import STRIP_ROWS, Box, Strip, finish_stores, pack, staged_boxes, store_boxes
-from .loader import load_tiles, prefetch_maps
+from .loader import load_tiles, open_stages
 from .pipeline import sync_blocks
 
 GROUP_WARPS, MOST_GROUPS = 4, 2
@@ -192,14 +192,7 @@ def multiply_tiles(block: Block[WgmmaConfig], warp: Int32) -> None:
 @cute.jit
 def run_block(block: Block[WgmmaConfig]) -> None:
     config, warp = block.config, cute.arch.make_warp_uniform(cute.arch.warp_idx())
-    if warp == 0:
-        with cute.arch.elect_one():
-            prefetch_maps(block)
-            block.stages.init(1, config.warps * config.cluster)
-        cute.arch.mbarrier_init_fence()
-    sync_blocks(config.cluster)
-    cute.arch.griddepcontrol_wait()
-    cute.arch.griddepcontrol_launch_dependents()
+    open_stages(block, warp, config.warps)
 
     if warp < GROUP_WARPS:
         cute.arch.setmaxregister_decrease(LOADER_REGISTERS)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from microbench.analysis.gemm_model import Gemm
+from microbench.formats.scale_layout import TILE_BYTES
 from microbench.probes.gemm.tilings.tiling import Tiling
 from microbench.units import KIB
 
-LANES, MMA_K_BYTES, SCALE_TILE_BYTES = 128, 32, 512
+LANES, MMA_K_BYTES = 128, 32
 OPCODES = {"bf16": "UTCHMMA", "fp8": "UTCQMMA", "nvfp4": "UTCOMMA"}
 # Below this many outputs, the widest tiles would leave most of a GPU idle.
 MANY_OUTPUTS = 2048 * 2048
@@ -37,7 +38,7 @@ class Tcgen05(Tiling):
 
     @property
     def loop(self) -> Mapping[str, int]:
-        copies = (self.scale_bytes(self.m) + self.scale_bytes(self.n)) // SCALE_TILE_BYTES
+        copies = (self.scale_bytes(self.m) + self.scale_bytes(self.n)) // TILE_BYTES
         mma = OPCODES[self.dtype] + ".2CTA" * self.paired
         return {mma: self.row_bytes // MMA_K_BYTES, "UTCCP": copies, "UTCBAR": 1}
 

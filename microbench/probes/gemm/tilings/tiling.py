@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from microbench.formats import scale_layout
+from microbench.formats.block_scaled import BLOCK_SCALED
 from microbench.gpu.kernel import Kernel
 from microbench.units import KIB
 
 BITS = {"bf16": 16, "fp8": 8, "nvfp4": 4}
-NVFP4_BLOCK = 16
+NVFP4_BLOCK = BLOCK_SCALED["nvfp4"].block
 STRIP_ROWS, WIDEST_STORE = 16, 64
 BARRIER_BYTES, MOST_STAGES = 512, 16
 

@@ -38,8 +38,8 @@ class Function:
     def launch_early(
         self, blocks: int, threads: int, arguments: Sequence[Any], cluster: int = 1
     ) -> None:
-        """May start while the kernel before it ends, as cuBLASLt's kernels do from sm_90 on. The
-        kernel must wait for that one before it touches memory. Arguments are NumPy values."""
+        """From sm_90 on, the kernel may start while the one before it ends, so it must wait for
+        that one before it touches memory. Arguments are NumPy values."""
         import cupy
         from cuda.bindings import driver
 

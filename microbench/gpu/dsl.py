@@ -17,7 +17,7 @@ from microbench.gpu import dsl_compiler
 from microbench.gpu.outcomes import Failure, Skip
 
 PACKAGE, VERSION = "nvidia-cutlass-dsl", "4.9.0"
-ASSEMBLER_CUDA = (12, 9)  # Its cubins therefore load on the drivers of CUDA 12 and 13 alike.
+ASSEMBLER_CUDA = (12, 9)  # Of the assembler that the DSL brings, whatever NVRTC is installed.
 REMEDY = "In microbench's checkout, run: pip install --upgrade -e '.[cute]'"
 TIMEOUT_S = 600
 

@@ -39,6 +39,12 @@ node_names = click.option(
 suites = click.option(
     "--suite", "suites", multiple=True, metavar="NAME", help="A suite; with none, all. Repeatable."
 )
+everything = click.option(
+    "--all", "everything", is_flag=True, help="Print every figure, not only a summary."
+)
+shown_suites = click.option(
+    "--suite", "suites", multiple=True, metavar="NAME", help="Print all of a suite. Repeatable."
+)
 probe_files = click.option(
     "--file",
     "files",
@@ -77,6 +83,19 @@ def overrides(assignments: tuple[str, ...]) -> dict[str, list[str]]:
         values = [value.strip() for row in rows for value in row]
         found.setdefault(axis.strip().lower(), []).extend(filter(None, values))
     return found
+
+
+def suite_names(asked: Iterable[str], present: Iterable[str] = ()) -> list[str]:
+    """What `--suite` named, in any case and with commas. A source may have suites of its own."""
+    from microbench.core import ratings, registry
+
+    known = {name.lower(): name for name in (*registry.suites(), ratings.SUITE, *present)}
+    names = [name.strip() for each in asked for name in each.split(",") if name.strip()]
+    if unknown := [name for name in names if name.lower() not in known]:
+        raise UsageError(
+            f"There is no suite {unknown[0]}. Choose from {', '.join(known.values())}."
+        )
+    return list(dict.fromkeys(known[name.lower()] for name in names))
 
 
 def formats(*names: str) -> click.Choice[str]:

@@ -100,6 +100,11 @@ class Suite:
     method: str = ""  # A paragraph for the report.
     order: int = 100  # Suites run and are shown from the lowest.
     wording: Wording = field(default_factory=Wording)
+    # What to do, in whole sentences that are computed from a source, the most useful first. They
+    # open the suite in a report and in `show`. Where the data does not decide, it yields nothing.
+    advice: Callable[["Source"], Iterable[str]] | str | None = None
+    # The few figures that a report opens with. Each is the first of its keys that the source has.
+    key_figures: Sequence[Sequence[str]] = ()
 
     def __post_init__(self) -> None:
         for probe in self.probes:

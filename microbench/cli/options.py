@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from microbench.core.errors import UsageError
+from microbench.core.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from microbench.report.privacy import Scrubber
@@ -91,10 +91,9 @@ def suite_names(asked: Iterable[str], present: Iterable[str] = ()) -> list[str]:
 
     known = {name.lower(): name for name in (*registry.suites(), ratings.SUITE, *present)}
     names = [name.strip() for each in asked for name in each.split(",") if name.strip()]
-    if unknown := [name for name in names if name.lower() not in known]:
-        raise UsageError(
-            f"There is no suite {unknown[0]}. Choose from {', '.join(known.values())}."
-        )
+    for name in names:
+        if name.lower() not in known:
+            raise unknown("suite", name, known.values())
     return list(dict.fromkeys(known[name.lower()] for name in names))
 
 

@@ -52,6 +52,7 @@ class Builder:
         # Spare cores are left to the worker, which is timing meanwhile.
         self._pool = ThreadPoolExecutor(max(1, min(8, len(os.sched_getaffinity(0)) - spare_cores)))
         self._closing = threading.Event()
+        self._dsl = dsl.Compiler(self._closing)
         self._units: dict[str, Future[Path]] = {}
         self._functions = lru_cache(8)(lambda cubin: sass.parse(self._listing(cubin)))
 
@@ -61,6 +62,7 @@ class Builder:
     def __exit__(self, *exception: object) -> None:
         self._closing.set()
         self._pool.shutdown(cancel_futures=True)
+        self._dsl.close()
 
     def start(self, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
@@ -89,7 +91,7 @@ class Builder:
         key = hashlib.sha256(f"{sources.digest(kernel)} {tools}".encode()).hexdigest()
         cubin = self._cache / f"{source.stem}-{key[:20]}.cubin"
         if kernel.in_dsl and not cubin.exists():
-            compiled = dsl.compile_source(source, kernel.defines, self._arch.target, self._closing)
+            compiled = self._dsl.compile(source, kernel.defines, self._arch.target)
             self._store(cubin.with_suffix(".ptx"), compiled.ptx.encode())
             self._store(cubin, compiled.cubin)
         elif not cubin.exists():

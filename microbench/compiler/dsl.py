@@ -6,13 +6,15 @@ broken one costs only its own cases.
 
 import json
 import math
+import os
+import selectors
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Mapping
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -43,58 +45,108 @@ def driver_problem(driver_cuda: str) -> str | None:
     )
 
 
-def _finish(process: subprocess.Popen[str], cancel: threading.Event) -> tuple[str, str]:
-    """The process's output. It has a session of its own, so only we can stop it."""
-    try:
-        for _ in range(math.ceil(TIMEOUT_S / POLL_S)):
-            if cancel.is_set():
-                raise CancelledError
-            with suppress(subprocess.TimeoutExpired):
-                return process.communicate(timeout=POLL_S)
-        raise Skip(f"needs the CuTe DSL, which gave no answer within {TIMEOUT_S} s")
-    finally:
-        process.kill()
-
-
-def _run(folder: str, cancel: threading.Event, *request: str) -> subprocess.CompletedProcess[str]:
+def _require_installed() -> None:
     try:
         installed = metadata.version(PACKAGE)
     except metadata.PackageNotFoundError:
         raise Skip(f"needs the CuTe DSL, which is not installed. {REMEDY}") from None
     if installed != VERSION:
         raise Skip(f"needs the CuTe DSL {VERSION}, and {installed} is installed. {REMEDY}")
-    with subprocess.Popen(
-        [sys.executable, "-P", dsl_compiler.__file__, *request],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as process:
-        output = _finish(process, cancel)
-    done = subprocess.CompletedProcess(process.args, process.returncode, *output)
-    if dsl_compiler.LOADED not in done.stdout:
-        cause = done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+
+
+class _Server:
+    """A process that has loaded the DSL, and builds one kernel at a time."""
+
+    def __init__(self, cancel: threading.Event) -> None:
+        _require_installed()
+        self._cancel = cancel
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", dsl_compiler.__file__],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+            if self._answer():
+                return
+            log.seek(0)
+            cause = log.read().strip().rpartition("\n")[2]
         raise Skip(
-            f"needs the CuTe DSL, which does not load ({cause}). Uninstall each {PACKAGE} "
-            f"package that `pip list` shows. {REMEDY}"
+            f"needs the CuTe DSL, which does not load ({cause or self._exit_code}). Uninstall each "
+            f"{PACKAGE} package that `pip list` shows. {REMEDY}"
         )
-    return done
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def _exit_code(self) -> str:
+        return f"exit code {self._process.returncode}"
+
+    def compile(self, source: Path, defines: Mapping[str, int | str], target: str) -> Compiled:
+        assert self._process.stdin
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            request = [name, str(source), dict(defines), target]
+            self._process.stdin.write(f"{json.dumps(request)}\n".encode())
+            folder, code = Path(name), self._answer()
+            if not code:
+                raise Failure(f"the process that compiles {source.name} ended ({self._exit_code})")
+            if int(code):
+                log = (folder / dsl_compiler.LOG).read_text(errors="replace")
+                log = log.replace(f"{source.parent}/", "").strip()  # A run stores it.
+                cause = log[-2000:] or f"exit code {code}"
+                raise Failure(f"{source.name} does not compile: {cause}")
+            (cubin,), (ptx,) = folder.glob("*.cubin"), folder.glob("*.ptx")
+            return Compiled(cubin.read_bytes(), ptx.read_text().rstrip("\0"))
+
+    def _answer(self) -> str:
+        """The next line that it writes. If there is none, the process has been ended."""
+        assert self._process.stdout
+        line = ""
+        try:
+            with selectors.DefaultSelector() as output:
+                output.register(self._process.stdout, selectors.EVENT_READ)
+                for _ in range(math.ceil(TIMEOUT_S / POLL_S)):
+                    if self._cancel.is_set():
+                        raise CancelledError
+                    if output.select(POLL_S):
+                        line = self._process.stdout.readline().decode().strip()
+                        return line
+            raise Skip(f"needs the CuTe DSL, which gave no answer within {TIMEOUT_S} s")
+        finally:
+            if not line:
+                self.close()
+
+    def close(self) -> None:
+        """Ends it and any build under way. It has a session of its own, so only we can."""
+        with self._process:
+            if self._process.returncode is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+class Compiler:
+    """Keeps a server for each thread that compiles: loading the DSL takes as long as a build."""
+
+    def __init__(self, cancel: threading.Event) -> None:
+        self._cancel = cancel
+        self._servers: dict[int, _Server] = {}
+
+    def compile(self, source: Path, defines: Mapping[str, int | str], target: str) -> Compiled:
+        thread = threading.get_ident()
+        if thread in self._servers and not self._servers[thread].alive:
+            self._servers.pop(thread).close()
+        if thread not in self._servers:
+            self._servers[thread] = _Server(self._cancel)
+        return self._servers[thread].compile(source, defines, target)
+
+    def close(self) -> None:
+        for server in self._servers.values():
+            server.close()
 
 
 def require_loading() -> None:
     """Raises Skip, with the remedy, unless the pinned DSL is installed and loads."""
-    _run(tempfile.gettempdir(), threading.Event())
-
-
-def compile_source(
-    source: Path, defines: Mapping[str, int | str], target: str, cancel: threading.Event
-) -> Compiled:
-    with tempfile.TemporaryDirectory() as folder:
-        done = _run(folder, cancel, str(source), json.dumps(dict(defines)), target)
-        if done.returncode:
-            log = done.stderr.replace(f"{source.parent}/", "").strip()  # A run stores it.
-            raise Failure(f"{source.name} does not compile: {log[-2000:]}")
-        (cubin,), (ptx,) = Path(folder).glob("*.cubin"), Path(folder).glob("*.ptx")
-        return Compiled(cubin.read_bytes(), ptx.read_text().rstrip("\0"))
+    _Server(threading.Event()).close()

@@ -1,5 +1,7 @@
 """The CuTe DSL is optional: what it has built runs without it, and its absence costs only that."""
 
+import os
+import re
 import shutil
 import tomllib
 from concurrent.futures import CancelledError
@@ -119,15 +121,39 @@ def test_a_driver_older_than_the_dsl_supports_skips_only_its_cases(monkeypatch):
     assert [reason("12.0", 1), reason("12.9", 2), reason("13.0", 2)] == [None] * 3
 
 
-def test_closing_the_builder_ends_a_compile_that_is_under_way(monkeypatch, tmp_path):
+def test_one_process_serves_many_builds_and_outlives_those_that_crash(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0})
+    (tmp_path / "bad.py").write_text(
+        "import os, cutlass\n"
+        "def define(crash):\n"
+        "    print(0, flush=True)\n"
+        "    fresh, cutlass.touched = not hasattr(cutlass, 'touched'), True\n"
+        "    if crash: os.kill(os.getpid(), 9)\n"
+        "    raise ValueError(f'server {os.getppid()}, fresh {fresh}')"
+    )
+    reasons = []
+    with builder.Builder(HOPPER, tmp_path) as building:
+        for crash in (0, 1, ""):
+            with pytest.raises(Failure) as failure:
+                building.build([Kernel(str(tmp_path / "bad.py"), "bad", {"crash": crash})])
+            reasons.append(str(failure.value))
+        alone = build(KERNEL).cubins[KERNEL.unit]
+        after = building.build([KERNEL]).cubins[KERNEL.unit]
+    assert Path(after).read_bytes() == Path(alone).read_bytes()
+    assert reasons[1] == "bad.py does not compile: exit code -9"
+    assert reasons[0] == reasons[2]
+    assert not is_running(re.search(r"server (\d+), fresh True$", reasons[0])[1])
+
+
+def test_closing_the_builder_ends_a_compile_that_is_under_way(tmp_path):
     started = tmp_path / "pid"
     (tmp_path / "stall.py").write_text(
         f"import os, time\nos.symlink(str(os.getpid()), {str(started)!r})\ntime.sleep(25)"
     )
-    monkeypatch.setattr(dsl.dsl_compiler, "__file__", str(tmp_path / "stall.py"))
+    stalling = Kernel(str(tmp_path / "stall.py"), "stall")
     with builder.Builder(HOPPER, tmp_path) as building:
-        building.start([KERNEL])
+        building.start([stalling])
         wait_until(started.is_symlink)
-    assert not is_running(started.readlink())
+    wait_until(lambda: not is_running(started.readlink()))
     with pytest.raises(CancelledError):
-        building.build([KERNEL])
+        building.build([stalling])

@@ -115,23 +115,24 @@ def _document(table: dict[str, Any]) -> _Document:
 
 
 def _sweeps(table: dict[str, Any]) -> list[Sweep]:
-    """One for each of the table's `points`: those are axes that move together."""
-    if "probe" not in table:
+    """One for each of the table's probes and `points`: those are axes that move together."""
+    names = split_values(table.pop("probe", []))
+    if not names:
         raise UsageError('each [[sweep]] needs a probe, such as probe = "gemm.cublaslt".')
-    probe = find_probe(str(table.pop("probe")))
-    axes = axes_of(probe)
-    _require_known(f"axis of {probe.name}", table, [*axes, "points", "label"])
+    probes = [find_probe(str(name)) for name in names]
+    axes = axes_of(probes[0])
+    _require_known(f"axis of {probes[0].name}", table, [*axes, "points", "label"])
     # A probe's own axis of either name comes first.
     points = [{}] if "points" in axes else table.pop("points", [{}])
     if not points or not isinstance(points, list) or not all(isinstance(p, dict) for p in points):
         raise UsageError("points must be a list of tables, such as [{m = 1024, n = 1024}].")
     label = "" if "label" in axes else table.pop("label", "")
-    shared = _parse_table(probe, table)
+    shared = _parse_table(probes, table)
     sweeps = []
     for point in points:
         own_label = "" if "label" in axes else str(point.pop("label", label))
-        own = _parse_table(probe, point)
-        sweeps.append(Sweep(probe, shared | own, own_label, frozenset(own)))
+        for probe, own in _parse_table(probes, point).items():
+            sweeps.append(Sweep(probe, shared[probe] | own, own_label, frozenset(own)))
     return sweeps
 
 
@@ -188,13 +189,36 @@ def values_for(axis: Axis, given: object) -> list[object]:
     return [v for each in listed(given) for v in ([each] if each in words else split_values(each))]
 
 
-def _parse_table(probe: Probe, table: Mapping[str, object]) -> dict[str, tuple[Scalar, ...]]:
-    axes = axes_of(probe)
-    _require_known(f"axis of {probe.name}", table, axes)
-    parsed = {}
+def parse_axis(axes: Mapping[Probe, Axis], given: object) -> dict[Probe, tuple[Scalar, ...]]:
+    """A probe takes the values that it knows: only a value that none of them knows is an error."""
+    parsed: dict[Probe, dict[Scalar, None]] = {probe: {} for probe in axes}
+    known: set[str] = set()
+    refusals: dict[str, UsageError] = {}
+    for probe, axis in axes.items():
+        for value in values_for(axis, given):
+            try:
+                parsed[probe][axis.parse(value)] = None
+                known.add(repr(value))
+            except UsageError as refusal:
+                refusals[repr(value)] = refusal
+                if len(axes) == 1:
+                    raise
+    if refused := [refusal for value, refusal in refusals.items() if value not in known]:
+        raise refused[0]
+    return {probe: tuple(values) for probe, values in parsed.items()}
+
+
+def _parse_table(
+    probes: list[Probe], table: Mapping[str, object]
+) -> dict[Probe, dict[str, tuple[Scalar, ...]]]:
+    parsed: dict[Probe, dict[str, tuple[Scalar, ...]]] = {probe: {} for probe in probes}
+    for probe in probes:
+        _require_known(f"axis of {probe.name}", table, axes_of(probe))
     for name, given in table.items():
-        axis = axes[name]
-        parsed[axis.name] = tuple(dict.fromkeys(map(axis.parse, values_for(axis, given))))
-        if not parsed[axis.name]:
+        axes = {probe: axes_of(probe)[name] for probe in probes}
+        taken = parse_axis(axes, given)
+        if not any(taken.values()):
             raise UsageError(f"{name} has no value.")
+        for probe, values in taken.items():
+            parsed[probe][axes[probe].name] = values
     return parsed

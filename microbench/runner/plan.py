@@ -163,28 +163,18 @@ def _select(
 def _parse_overrides(
     sweeps: list[Sweep], overrides: Mapping[str, object]
 ) -> dict[Probe, dict[str, Values]]:
-    """A probe takes the values that it knows: only a value that none of them knows is an error."""
     taken: dict[Probe, dict[str, Values]] = {sweep.probe: {} for sweep in sweeps}
     for given, values in overrides.items():
         name = given.strip().lower()
         axes = {probe: axis for probe in taken if (axis := config.axes_of(probe).get(name))}
         if not axes:
             raise unknown("axis", given, [a for probe in taken for a in config.axis_names(probe)])
-        known: set[str] = set()
-        refusals: dict[str, UsageError] = {}
-        for probe, axis in axes.items():
-            parsed = list(taken[probe].get(axis.name, ()))
-            for value in config.values_for(axis, values):
-                try:
-                    parsed.append(axis.parse(value))
-                    known.add(str(value))
-                except UsageError as refusal:
-                    refusals[str(value)] = refusal
-            taken[probe][axis.name] = tuple(dict.fromkeys(parsed))
-        if refused := [refusal for value, refusal in refusals.items() if value not in known]:
-            raise refused[0]
-        if not known:
+        parsed = config.parse_axis(axes, values)
+        if not any(parsed.values()):
             raise UsageError(f"--set {given} has no value. Write it as --set {name}=V1,V2.")
+        for probe, axis in axes.items():
+            earlier = taken[probe].get(axis.name, ())
+            taken[probe][axis.name] = tuple(dict.fromkeys([*earlier, *parsed[probe]]))
     return taken
 
 

@@ -161,3 +161,28 @@ def test_a_deeply_nested_config_is_refused(tmp_path, deep):
     (tmp_path / "c.toml").write_text(f"[[sweep]]\nprobe = 'cublaslt'\n{deep}")
     with pytest.raises(UsageError, match="nested too deeply"):
         Plan(config_name=tmp_path / "c.toml")
+
+
+def test_a_sweep_of_several_probes_gives_each_the_values_that_it_knows(tmp_path):
+    file = tmp_path / "both.toml"
+    file.write_text('[[sweep]]\nprobe = ["cublaslt", "cute"]\ndtype = ["fp64", "bf16", "mxfp4"]\n')
+    cases = Plan(config_name=file).resolve(HOPPER).cases
+    assert [(c.probe, c.axes["dtype"]) for c in cases if c.suite == "gemm"] == [
+        ("gemm.cublaslt", "fp64"),
+        ("gemm.cublaslt", "bf16"),
+        ("gemm.cute", "bf16"),
+        ("gemm.cute", "mxfp4"),
+    ]
+    file.write_text('[[sweep]]\nprobe = ["cublaslt", "cute"]\ndtype = ["bf16", "bf17"]\n')
+    with pytest.raises(UsageError, match="bf17"):
+        Plan(config_name=file)
+
+
+def test_the_layers_preset_runs_both_backends_on_one_spread():
+    cases = Plan(config_name="layers").resolve(HOPPER).cases
+    shapes = {}
+    for case in (c for c in cases if c.suite == "gemm"):
+        shape = tuple(case.axes[name] for name in "mnk")
+        shapes.setdefault((case.probe, case.axes["dtype"]), set()).add(shape)
+    assert len(shapes) == 5
+    assert all(each == shapes["gemm.cute", "bf16"] and len(each) == 48 for each in shapes.values())

@@ -4,6 +4,7 @@ import math
 
 from microbench.comparison import kinds
 from microbench.comparison.model import Loss, Outcome
+from microbench.core import registry
 from microbench.core.declarations import Metric
 from microbench.core.records import CaseResult
 from microbench.results.folder import Run
@@ -71,7 +72,7 @@ def other_method(base: Finding, other: Finding, one: Run, two: Run) -> str:
     if not (_has_cases(two, base, one) and _has_cases(one, other, two)):
         return "the runs measured different cases"
     small = abs((other.value or 0) / (base.value or 1) - 1) < RETUNING
-    retuned = _algorithms(base, one) != _algorithms(other, two)
+    retuned = _tuned(base, one) != _tuned(other, two)
     if small and retuned and one.info.software == two.info.software:
         return "tuning chose another algorithm"
     return ""
@@ -84,8 +85,10 @@ def _has_cases(run: Run, finding: Finding, its_run: Run) -> bool:
     return all(its_run.subject(case) in subjects for case in absent)
 
 
-def _algorithms(finding: Finding, run: Run) -> list[object]:
-    return [run.finished[case].details.get("algorithm") for case in finding.cases]
+def _tuned(finding: Finding, run: Run) -> list[object]:
+    """What tuning chose in the cases behind a finding."""
+    cases = (run.finished[case] for case in finding.cases)
+    return [case.details.get(n) for case in cases for n in registry.described(case.suite).tuned]
 
 
 def losses(base: Source, other: Source, index: int) -> list[Loss]:

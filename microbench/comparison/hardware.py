@@ -7,6 +7,7 @@ from microbench.comparison.model import Aspect, Hardware
 from microbench.comparison.wording import listed
 from microbench.core import units
 from microbench.core.arch import Arch, Feature
+from microbench.core.ratings import LEADING_DTYPES
 from microbench.results import catalogue, parts
 from microbench.results.source import Source
 
@@ -54,7 +55,7 @@ def programming(hardware: list[Hardware]) -> list[Aspect]:
         aspect("Target", lambda arch, _: f"{arch.target} ({arch.family})"),
         aspect("Fastest MMA", lambda arch, _: next(f.value for f in _WIDEST_FIRST if arch.has(f))),
         aspect("Shared memory per block", lambda arch, _: units.size(arch.shared_per_block)),
-        *(rate(dtype) for dtype in ("bf16", "fp8", "nvfp4")),
+        *(rate(dtype) for dtype in LEADING_DTYPES),
         *(feature(each) for each in Feature if len({arch.has(each) for arch in archs}) > 1),
     ]
 

@@ -12,9 +12,9 @@ def listed(items: Sequence[str], conjunction: str = "and") -> str:
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if items[1:] else "".join(items)
 
 
-def first_few(items: Sequence[str], most: int) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+def some(items: Sequence[str], most: int) -> str:
+    """As `listed`, with a count in place of those past the most."""
+    return listed(items if len(items) <= most else [*items[:most], f"{len(items) - most} more"])
 
 
 def times(factor: float, approximate: bool = False) -> str:

@@ -12,6 +12,7 @@ from microbench.core.errors import UsageError
 from microbench.core.health_rules import Health
 
 if TYPE_CHECKING:
+    from microbench.core.overview import OverviewRow
     from microbench.harness.probe import Probe
     from microbench.report.chart import Chart
     from microbench.results.folder import Run
@@ -105,6 +106,9 @@ class Suite:
     advice: Callable[["Source"], Iterable[str]] | str | None = None
     # The few figures that a report opens with. Each is the first of its keys that the source has.
     key_figures: Sequence[Sequence[str]] = ()
+    overview: Sequence["OverviewRow"] = ()  # Its rows of the table that opens a comparison.
+    # The details of a case that tuning chooses. A small change with another choice is "unclear".
+    tuned: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for probe in self.probes:

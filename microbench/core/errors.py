@@ -32,3 +32,8 @@ def unknown(
         meant = [choices[each] for each in nearest]
     hint = f" Did you mean {' or '.join(map(repr, meant))}?" if meant else ""
     return UsageError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices.values())}.")
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

@@ -1,10 +1,12 @@
 """The rated figures that the catalogue cites. They never share a key with a measurement."""
 
 from microbench.core.declarations import Metric
+from microbench.core.overview import Form, OverviewRow, Pick
 
 SUITE = "spec"
 SM_COUNT, CLOCK, POWER, DIES = "spec.sm_count", "spec.clock", "spec.power", "spec.dies"
 DRAM, MEMORY = "spec.dram_bandwidth", "spec.memory"
+LEADING_DTYPES = ("bf16", "fp8", "nvfp4")  # Those by which cards are first compared.
 
 
 def _rate(key: str, title: str, unit: str, headline: bool = False) -> Metric:
@@ -31,12 +33,17 @@ METRICS = (
     *(_rate(f"spec.{each}", f"Rated dense {each}", "TFLOP/s") for each in ("tf32", "fp16")),
     *(
         _rate(f"spec.{each}", f"Rated dense {each}", "TFLOP/s", headline=True)
-        for each in ("bf16", "fp8", "nvfp4")
+        for each in LEADING_DTYPES
     ),
     *(
         _rate(f"spec.{each}_fp16_acc", f"Rated dense {each}, fp16 sums", "TFLOP/s")
         for each in ("fp16", "fp8")
     ),
+)
+
+OVERVIEW = (
+    OverviewRow("memory size", "GB", [Form("Memory size", [Pick(MEMORY)])]),
+    OverviewRow("rated memory bandwidth", "GB/s", [Form("Memory bandwidth, rated", [Pick(DRAM)])]),
 )
 
 

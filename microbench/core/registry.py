@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from microbench.harness.probe import Probe
 
 BUILT_IN = "microbench.suites"  # The package of our suites, and the entry point group of others'.
-_RATINGS = Suite(ratings.SUITE, metrics=ratings.METRICS, title="Ratings")
+_RATINGS = Suite(ratings.SUITE, metrics=ratings.METRICS, title="Ratings", overview=ratings.OVERVIEW)
 
 
 class Declared(NamedTuple):

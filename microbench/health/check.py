@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from microbench.comparison.wording import first_few
 from microbench.core import registry
+from microbench.core.errors import first_few
 from microbench.core.health_rules import Health
 from microbench.health import card as cards
 from microbench.health import clocks, evidence, host_link, reference

@@ -8,8 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from microbench.comparison.wording import first_few
-from microbench.core.errors import UsageError
+from microbench.core.errors import UsageError, first_few
 
 Config = Mapping[str, Any]
 LAYER_KINDS = ("full_attention", "sliding_attention", "chunked_attention")

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from microbench.comparison import gaps
 from microbench.comparison.model import Aspect, Comparison, CurvePairing, Overlay, Row, SharedPoint
-from microbench.comparison.wording import first_few, listed, times
+from microbench.comparison.wording import listed, times
+from microbench.core.errors import first_few
 from microbench.core.units import number, quantity
 from microbench.report.comparison import cells, layers
 from microbench.report.comparison.cells import Citations, Lines, tag

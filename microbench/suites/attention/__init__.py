@@ -4,6 +4,7 @@ from microbench.core.declarations import Suite
 from microbench.suites.attention import findings
 from microbench.suites.attention.decode import Decode, Mla
 from microbench.suites.attention.metrics import METRICS
+from microbench.suites.attention.overview import ROWS
 from microbench.suites.attention.prefill import Prefill
 
 METHOD = (
@@ -18,6 +19,8 @@ SUITE = Suite(
     "attention",
     probes=(Decode, Mla, Prefill),
     metrics=METRICS,
+    overview=ROWS,
+    tuned=("algorithm",),
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",

@@ -6,6 +6,7 @@ from microbench.suites.bandwidth.caches import L1, L2
 from microbench.suites.bandwidth.dram import Dram
 from microbench.suites.bandwidth.host import HostTransfer
 from microbench.suites.bandwidth.metrics import METRICS
+from microbench.suites.bandwidth.overview import ROWS
 from microbench.suites.bandwidth.scaling import Scaling
 from microbench.suites.bandwidth.shared import Shared
 from microbench.suites.bandwidth.working_set import WorkingSet
@@ -22,6 +23,7 @@ SUITE = Suite(
     "bandwidth",
     probes=(L1, L2, Dram, HostTransfer, Scaling, Shared, WorkingSet),
     metrics=METRICS,
+    overview=ROWS,
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",

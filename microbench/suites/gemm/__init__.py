@@ -5,6 +5,7 @@ from microbench.suites.gemm import findings
 from microbench.suites.gemm.cublaslt import Cublaslt
 from microbench.suites.gemm.cute import Cute
 from microbench.suites.gemm.metrics import METRICS
+from microbench.suites.gemm.overview import ROWS
 from microbench.suites.gemm.quantise import Quantise
 
 METHOD = (
@@ -23,6 +24,8 @@ SUITE = Suite(
     "gemm",
     probes=(Cublaslt, Cute, Quantise),
     metrics=METRICS,
+    overview=ROWS,
+    tuned=("algorithm",),
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",

@@ -2,6 +2,7 @@
 
 from microbench.core.declarations import Suite, Wording
 from microbench.suites.link.metrics import METRICS
+from microbench.suites.link.overview import ROWS
 
 METHOD = (
     "Algorithm bandwidth is a collective's size over its time. Bus bandwidth scales that by the "
@@ -12,6 +13,7 @@ METHOD = (
 SUITE = Suite(
     "link",
     metrics=METRICS,
+    overview=ROWS,
     title="Links between GPUs",
     method=METHOD,
     order=90,

@@ -21,6 +21,7 @@ SUITE = Suite(
     "moe",
     probes=(Cute, Cublaslt),
     metrics=METRICS,
+    tuned=("algorithm",),
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",

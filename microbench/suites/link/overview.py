@@ -1,0 +1,6 @@
+"""The all-reduce row of the table that opens a comparison."""
+
+from microbench.core.overview import Form, OverviewRow, Pick
+
+PEAK = Form("All-reduce bus bandwidth, {ranks} GPUs", [Pick("link.all_reduce.peak")])
+ROWS = (OverviewRow("all-reduce", "GB/s", [PEAK]),)

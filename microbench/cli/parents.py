@@ -81,8 +81,8 @@ def _under(path: Path) -> Iterator[Unread]:
                 yield Unread(node, problem or parent.NOT_STARTED)
         return
     machine = parent.read(path / parent.CARDS, parent.Cards)
-    if machine.problem:
-        yield Unread(path.resolve().name, machine.problem)
+    if machine.problems:
+        yield Unread(path.resolve().name, machine.problems)
     for card in machine.cards:
         run = path / card.name
         if not folder.is_run(run) and not (run / folder.CASES).exists():

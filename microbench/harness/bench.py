@@ -46,6 +46,7 @@ class Bench:
         self.rng = np.random.default_rng(sampling.seed)
         self.timer = Timer(sampling, self._stopwatch, gpu.telemetry, extend_watchdog)
         self._cubins = cubins
+        self.ranks = [self]  # For a probe that spans cards, a bench on each. This is the first.
 
     def load(self, kernel: Kernel) -> Function:
         """One of the kernels that the probe declared, to call as `f(blocks, threads, *args)`."""

@@ -33,6 +33,8 @@ class Probe(ABC):
     checked_by: ClassVar[Mapping[Feature, str]] = {}
     # When several GPUs are measured at once, the others rest during such a probe's cases.
     shares_host_link: ClassVar[bool] = False
+    # Its cases use all the GPUs of a run at once, as `bench.ranks`, and are skipped on one GPU.
+    spans_cards: ClassVar[bool] = False
     # Probes that name one operation here do the same work in different ways. They share a sweep's
     # allowance of cases, and it is no error if only some of them can take a request.
     implements: ClassVar[str] = ""

@@ -17,6 +17,7 @@ THROTTLE_REASONS = {
 }
 # Values of nvmlMemoryErrorType_t and nvmlEccCounterType_t.
 UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 1, 0, 1
+MOST_CPUS = 4096
 GEFORCE_BRANDS = ("NVML_BRAND_GEFORCE", "NVML_BRAND_GEFORCE_RTX")
 
 
@@ -85,6 +86,13 @@ class Telemetry:
     def processes(self) -> int | None:
         """A count, since in a container NVML's process ids are not ours."""
         return self._count("GetComputeRunningProcesses")
+
+    def cpus(self) -> set[int]:
+        """Those of the card's NUMA node."""
+        masks = self._ask(self._card, "GetCpuAffinity", MOST_CPUS // 64) or ()
+        return {
+            64 * i + bit for i, mask in enumerate(masks) for bit in range(64) if mask >> bit & 1
+        }
 
     def driver_version(self) -> str | None:
         version: str | None = self._call("nvmlSystemGetDriverVersion")

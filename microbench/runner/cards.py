@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,8 @@ from microbench.core.errors import MicrobenchError, UnusableError, UsageError
 from microbench.core.waiting import result_of
 from microbench.harness import device
 from microbench.results import folder
-from microbench.runner import execute, parent, probe_files
+from microbench.runner import execute, parent, probe_files, spanning
+from microbench.runner.messages import Visible
 from microbench.runner.parent import CARDS, CardEntry, Cards, Request
 from microbench.runner.progress import Progress
 from microbench.runner.shared_resources import SharedResources
@@ -30,7 +32,10 @@ def start(
         parent.require_unused(out)
     if kernels:
         targets(kernels)  # A wrong path is said before any GPU is looked for.
-    uuids, record = visible_gpus(), Cards(request)
+    visible = visible_gpus()
+    # Whoever names some cards has not asked for the rest.
+    missing = visible.missing if device.ALL in device.names(wanted) else []
+    uuids, record = visible.uuids, Cards(request, missing=missing)
     enrol(record, uuids, device.select_several(wanted, uuids))
     path = out or execute.default_folder("gpus", datetime.now(UTC))
     path.mkdir(parents=True, exist_ok=True)
@@ -52,10 +57,20 @@ def resume(path: Path, kernels: Path | None, progress: Progress) -> Path:
         if not all(outcome.finished for outcome in parent.outcomes(path)):
             record = parent.read(path / CARDS, Cards)
             probe_files.require(record.request.files)
-            uuids = visible_gpus()
+            visible = visible_gpus()
+            if record.missing:  # All cards were asked for, and one may have come back.
+                _account_for_missing(record, visible)
             with execute.resumable(path):
-                measure(path, record, uuids, kernels, progress)
+                measure(path, record, visible.uuids, kernels, progress)
     return path
+
+
+def _account_for_missing(record: Cards, visible: Visible) -> None:
+    """Only a card that appears clears the record: hiding a lost one from a resume does not."""
+    before = len(record.cards)
+    enrol(record, visible.uuids, range(len(visible.uuids)))
+    lacking = len(record.missing) - (len(record.cards) - before)
+    record.missing = visible.missing or record.missing[: max(0, lacking)]
 
 
 def enrol(record: Cards, uuids: list[str], numbers: Iterable[int], prefix: str = "") -> None:
@@ -85,9 +100,20 @@ def measure(
             card.problem = problem
             parent.write(path / CARDS, record)
 
+    @contextmanager
+    def noting_errors(card: CardEntry, lane: Progress) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not shared.halt.is_set():
+                errors[card.name] = _explained(error, path / card.name)
+                lane.say(str(errors[card.name]), "red")
+                lane.status("stopped")
+                note(card, str(errors[card.name]))
+
     def take_through(card: CardEntry, lane: Progress) -> None:
         run, uuid = path / card.name, by_id.get(card.card_id)
-        try:
+        with noting_errors(card, lane):
             note(card, "")
             if uuid is None:
                 raise UnusableError(
@@ -100,12 +126,13 @@ def measure(
                 (run / f"{folder.INFO}.partial").unlink(missing_ok=True)  # Left by a kill.
                 execute.start(plan, uuid, run, kernels, lane, shared)
             lane.status("done")
-        except Exception as error:
-            if not shared.halt.is_set():
-                errors[card.name] = _explained(error, run)
-                lane.say(str(errors[card.name]), "red")
-                lane.status("stopped")
-                note(card, str(errors[card.name]))
+
+    def span_cards() -> None:
+        usable = {c.name: c for c in record.cards if c.card_id in by_id and c.name not in errors}
+        holder, spanned = spanning.choose([folder.read(path / name) for name in usable])
+        if holder:
+            with noting_errors(usable[holder.path.name], lane := progress.lane("together")):
+                spanning.measure(holder, spanned, by_id, kernels, lane, shared)
 
     if len(cards) > (cores := len(os.sched_getaffinity(0))):
         progress.say(f"{len(cards)} GPUs share {cores} CPU cores, so figures may be low.", "yellow")
@@ -113,6 +140,7 @@ def measure(
         try:
             for card in [threads.submit(take_through, c, progress.lane(c.name)) for c in cards]:
                 result_of(card)
+            span_cards()
         finally:
             shared.close()
     return errors

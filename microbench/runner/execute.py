@@ -134,7 +134,9 @@ def _equipped(
 
 def _skip_reason(case: Case, supervisor: Supervisor) -> str | None:
     device = supervisor.device
-    if reason := skip_reason(case, device.arch, device.shared_per_block):
+    if reason := skip_reason(
+        case, device.arch, device.shared_per_block, alone=not supervisor.peers
+    ):
         return reason
     in_dsl = any(kernel.in_dsl for kernel in kernels_of(case, device.arch))
     return dsl.driver_problem(supervisor.software["cuda"]) if in_dsl else None
@@ -190,7 +192,11 @@ def _finish(
     with nullcontext() if shared else resumable(path), folder.Appender(path) as appender:
         run = folder.read(path)
         cases, device = run.unfinished, supervisor.device
-        with progress.running(device, len(run.cases), len(run.info.config.cases)):
+        if parent.lists(path):  # Cases that span the cards wait until each has finished its own.
+            cases = [case for case in cases if not all_probes()[case.probe].spans_cards]
+            if not shared and cases != run.unfinished:
+                progress.say(f"For the cases between cards, resume {path.resolve().parent}.")
+        with progress.running(device, len(run.cases), len(run.cases) + len(cases)):
             runs = [c for c in cases if not _skip_reason(c, supervisor)]
             progress.say_once(coverage.opening(device, runs), "cyan")
             for case in runs:
@@ -215,18 +221,19 @@ def _slows_later_cases(case: Case, supervisor: Supervisor) -> bool:
     return runs and all_probes()[case.probe].slows_later_cases(case.axes)
 
 
-def run_case(case: Case, sampling: Sampling, supervisor: Supervisor, builder: AnyBuilder) -> Done:
-    device, started = supervisor.device, time.monotonic()
+def run_case(case: Case, sampling: Sampling, supervisor: Supervisor, *builders: AnyBuilder) -> Done:
+    """It takes a builder for each of the supervisor's GPUs."""
+    devices, started = [supervisor.device, *supervisor.peers], time.monotonic()
     if reason := _skip_reason(case, supervisor):
         return Done(CaseResult.of(case, "skipped", reason))
     try:
-        build = builder.build(kernels_of(case, device.arch))
+        builds = [b.build(kernels_of(case, d.arch)) for b, d in zip(builders, devices, strict=True)]
     except Skip as skip:
         return Done(CaseResult.of(case, "skipped", str(skip)))
     except Failure as failure:
         return Done(CaseResult.of(case, "failed", str(failure)))
-    done = supervisor.measure(all_probes()[case.probe], case, sampling, build.cubins)
-    done.result.audits = [audit.summary for audit in build.audits]
-    done.result.emulated |= any(audit.emulated for audit in build.audits)
+    done = supervisor.measure(all_probes()[case.probe], case, sampling, *(b.cubins for b in builds))
+    done.result.audits = [audit.summary for audit in builds[0].audits]
+    done.result.emulated |= any(audit.emulated for audit in builds[0].audits)
     done.result.seconds = round(time.monotonic() - started, 3)
     return done

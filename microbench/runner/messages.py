@@ -15,12 +15,14 @@ class Job(Struct):
     wake: bool = False  # The GPU has been left idle.
     files: list[str] = []  # The user's files, if the probe is in one.
     prepare_only: bool = False  # The case is measured later.
+    peer_cubins: list[dict[str, str]] = []  # For each further GPU that the case spans.
 
 
 class Visible(Struct, tag=True):
     """The GPUs that CUDA offers, from a worker that was asked for none."""
 
     uuids: list[str]
+    missing: list[str] = []  # A sentence for each that NVML lists, and that nobody hid from CUDA.
 
 
 class Ready(Struct, tag=True):
@@ -28,6 +30,7 @@ class Ready(Struct, tag=True):
 
     device: Device
     software: dict[str, str]
+    peers: list[Device] = []  # The further GPUs that were asked for.
 
 
 class Refused(Struct, tag=True):

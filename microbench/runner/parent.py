@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
@@ -86,6 +86,11 @@ class Cards(Struct):
     request: Request
     cards: list[CardEntry] = []
     problem: str = ""  # Of the machine as a whole.
+    missing: list[str] = []  # A sentence for each card that NVML lists and CUDA does not offer.
+
+    @property
+    def problems(self) -> str:
+        return " ".join(filter(None, (self.problem, *self.missing)))
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,15 @@ class Outcome:
 
 def is_parent(path: Path) -> bool:
     return os.path.isfile(path / CARDS) or os.path.isfile(path / JOBS)
+
+
+def lists(run: Path) -> bool:
+    """Whether this is the run of one of a machine's cards, in their parent folder."""
+    run = run.resolve()
+    file = run.with_name(CARDS)
+    with suppress(UsageError, OSError):
+        return any(card.name == run.name for card in read(file, Cards).cards)
+    return False
 
 
 def require_unused(path: Path) -> None:
@@ -149,7 +163,7 @@ def outcomes(path: Path) -> list[Outcome]:
     if not (path / CARDS).exists():
         return []
     record = read(path / CARDS, Cards)
-    machine = [Outcome(path.name, record.problem)] if record.problem else []
+    machine = [Outcome(path.name, record.problems)] if record.problems else []
     return machine + [_outcome(card, path / card.name) for card in record.cards]
 
 

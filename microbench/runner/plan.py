@@ -25,6 +25,7 @@ from microbench.runner.model_cases import model_cases
 from microbench.runner.probe_files import ProbeFile
 
 DEFAULT_CONFIG = "quick"
+ONE_CARD = "needs two or more GPUs, and this run has one: `--device all` takes every GPU"
 Values = tuple[Scalar, ...]
 
 
@@ -83,6 +84,7 @@ class Plan:
         ordered = sorted(
             unique.values(),
             key=lambda case: (
+                probes[case.probe].spans_cards,
                 probes[case.probe].slows_later_cases(case.axes),
                 probes[case.probe].is_sustained(case.axes),
                 registry.suite_rank(case.suite),
@@ -261,9 +263,11 @@ def kernels_of(case: Case, arch: Arch) -> list[Kernel]:
     return [STAMP, *own]
 
 
-def skip_reason(case: Case, arch: Arch, shared_per_block: int) -> str | None:
+def skip_reason(case: Case, arch: Arch, shared_per_block: int, alone: bool = False) -> str | None:
     """Why this case cannot run on this architecture, as far as is known before it starts."""
     probe = all_probes()[case.probe]
+    if alone and probe.spans_cards:
+        return ONE_CARD
     if missing := [feature for feature in probe.needs(case.axes) if not arch.has(feature)]:
         return f"needs {' and '.join(missing)}, which {arch.target} " + (
             "is not known to have" if arch.family == "unknown" else "does not have"

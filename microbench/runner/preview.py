@@ -26,13 +26,13 @@ def preview(plan: Plan, arch_name: str | None, wanted: str) -> Iterator[str]:
                 shared_per_block = supervisor.device.shared_per_block
         except UnusableError as error:
             raise UnusableError(f"{error} {NO_GPU_REMEDY}") from error
-    yield from _cases(plan, target, shared_per_block)
+    yield from _cases(plan, target, shared_per_block, alone=not device.is_several(wanted))
 
 
 def _for_several(plan: Plan, wanted: str) -> Iterator[str]:
     """The cases once for each kind of card."""
     try:
-        uuids = visible_gpus()
+        uuids = visible_gpus().uuids
     except UnusableError as error:
         raise UnusableError(f"{error} {NO_GPU_REMEDY}") from error
     kinds: dict[tuple[str, int], list[str]] = {}
@@ -45,17 +45,18 @@ def _for_several(plan: Plan, wanted: str) -> Iterator[str]:
             kinds.setdefault(kind, []).append(f"gpu{number}: {gpu.name}")
         except MicrobenchError as error:
             unusable.append(f"gpu{number} would not run: {error}")
+    alone = sum(map(len, kinds.values())) < 2
     for (target, shared_per_block), cards in kinds.items():
-        yield from _cases(plan, arch.parse(target), shared_per_block)
+        yield from _cases(plan, arch.parse(target), shared_per_block, alone)
         yield from (f"  {card}" for card in cards)
     if unusable:
         raise UnusableError("\n".join(unusable))
 
 
-def _cases(plan: Plan, target: arch.Arch, shared_per_block: int) -> Iterator[str]:
+def _cases(plan: Plan, target: arch.Arch, shared_per_block: int, alone: bool) -> Iterator[str]:
     cases, skipped = plan.resolve(target).cases, 0
     for case in cases:
-        reason = skip_reason(case, target, shared_per_block)
+        reason = skip_reason(case, target, shared_per_block, alone)
         skipped += bool(reason)
         remark = reason or case.label
         yield f"{'skip' if reason else 'run '}  {case.id}{f'  ({remark})' if remark else ''}"

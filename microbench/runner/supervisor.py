@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO, Self
 
 import msgspec
@@ -52,7 +52,7 @@ def _drain(stream: IO[bytes] | None, keep: Callable[[bytes], None]) -> threading
 class _Worker:
     """Our end of one worker process: see `worker.py` for the other."""
 
-    def __init__(self, wanted: str | None, halt: threading.Event | None = None) -> None:
+    def __init__(self, wanted: Sequence[str], halt: threading.Event | None = None) -> None:
         self._halt = halt or threading.Event()
         self.has_files = False  # Whether it has been told to load the user's probes.
         environment = {k: v for k, v in os.environ.items() if not k.startswith(HIDDEN_VARIABLES)}
@@ -61,7 +61,7 @@ class _Worker:
         # The CPU's reference products are small, and a thread pool would only spin.
         environment["OPENBLAS_NUM_THREADS"] = "1"
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", WORKER_MODULE, *([] if wanted is None else [wanted])],
+            [sys.executable, "-P", "-m", WORKER_MODULE, *wanted],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -134,13 +134,13 @@ class _Worker:
         return self._process.returncode
 
 
-def visible_gpus() -> list[str]:
-    """Their UUIDs, in CUDA's order. A worker asks, since a sick driver can hang whoever does."""
-    worker = _Worker(None)
+def visible_gpus() -> Visible:
+    """In CUDA's order. A worker asks, since a sick driver can hang whoever does."""
+    worker = _Worker([])
     reply = worker.greeting()
     worker.stop()
     assert isinstance(reply, Visible)
-    return reply.uuids
+    return reply
 
 
 def _import_name(probe: type[Probe]) -> str:
@@ -152,13 +152,14 @@ def _import_name(probe: type[Probe]) -> str:
 class Supervisor:
     """Has a worker process measure one GPU, so that a hang or a crash costs only its own case."""
 
-    def __init__(self, wanted: str, halt: threading.Event | None = None) -> None:
-        """Setting `halt` is Ctrl-C for a supervisor outside the main thread."""
-        self._wanted, self._halt = wanted, halt
+    def __init__(self, wanted: str | list[str], halt: threading.Event | None = None) -> None:
+        """A list of GPUs is for cases that span them. Setting `halt` is Ctrl-C for a supervisor
+        outside the main thread."""
+        self._wanted, self._halt = [wanted] if isinstance(wanted, str) else wanted, halt
         self.idled = False  # Set it, and the GPU is brought up to its clock before the next case.
         self._worker: _Worker | None = None
         ready = self._start()
-        self.device, self.software = ready.device, ready.software
+        self.device, self.software, self.peers = ready.device, ready.software, ready.peers
 
     def __enter__(self) -> Self:
         return self
@@ -189,11 +190,18 @@ class Supervisor:
         if self._worker and type(probe).prepare is not Probe.prepare:
             self._ask(probe, Job("", case, sampling, {}, prepare_only=True))
 
-    def measure(self, probe: Probe, case: Case, sampling: Sampling, cubins: dict[str, str]) -> Done:
+    def measure(
+        self,
+        probe: Probe,
+        case: Case,
+        sampling: Sampling,
+        cubins: dict[str, str],
+        *peer_cubins: dict[str, str],
+    ) -> Done:
         if not self._worker:
             self._restart()
         wake, self.idled = self.idled, False
-        return self._ask(probe, Job("", case, sampling, cubins, wake))
+        return self._ask(probe, Job("", case, sampling, cubins, wake, peer_cubins=[*peer_cubins]))
 
     def _ask(self, probe: Probe, job: Job) -> Done:
         assert self._worker

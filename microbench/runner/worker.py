@@ -17,7 +17,7 @@ from microbench.core.errors import MicrobenchError
 from microbench.core.outcomes import Failure, Skip
 from microbench.core.records import CaseResult
 from microbench.core.registry import all_probes
-from microbench.harness import device
+from microbench.harness import device, inventory
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
 from microbench.harness.probe import Probe
@@ -36,9 +36,15 @@ def _probe(job: Job, extend_watchdog: Callable[[float], None]) -> Probe:
     return pkgutil.resolve_name(job.probe)() if job.probe else all_probes()[job.case.probe]
 
 
-def measure(gpu: Gpu, job: Job, extend_watchdog: Callable[[float], None], first: bool) -> Done:
+def measure(
+    gpus: list[Gpu], job: Job, extend_watchdog: Callable[[float], None], first: bool
+) -> Done:
     result = CaseResult.of(job.case, "ok")
-    bench = Bench(gpu, result, job.cubins, job.sampling, extend_watchdog)
+    bench, *peers = (
+        Bench(gpu, result, cubins, job.sampling, extend_watchdog)
+        for gpu, cubins in zip(gpus, [job.cubins, *job.peer_cubins], strict=True)
+    )
+    bench.ranks += peers
     try:
         probe = _probe(job, extend_watchdog)
         if first or job.wake:
@@ -60,7 +66,7 @@ def measure(gpu: Gpu, job: Job, extend_watchdog: Callable[[float], None], first:
         )
         # After a fault, every CUDA call in this process fails.
         return Done(result, worker_usable=False)
-    if processes := gpu.telemetry.processes():
+    if processes := max(gpu.telemetry.processes() or 0 for gpu in gpus):
         result.other_processes = processes - 1
     return Done(result, bench.arrays)
 
@@ -69,6 +75,13 @@ def prepare(gpu: Gpu, job: Job, extend_watchdog: Callable[[float], None]) -> Don
     with suppress(Exception):  # Measuring the case meets the same error, and reports it.
         _probe(job, extend_watchdog).prepare(job.case.axes, gpu)
     return Done(CaseResult.of(job.case, "ok"))
+
+
+def _stay_near(gpu: Gpu) -> None:
+    """Keeps to those of our CPUs that are on the GPU's NUMA node, and so to that node's memory."""
+    near = gpu.telemetry.cpus() & os.sched_getaffinity(0)
+    if len(near) > 1:  # Several workers could be left to share a single one.
+        os.sched_setaffinity(0, near)
 
 
 def _read_jobs(jobs: "queue.Queue[bytes]") -> None:
@@ -80,8 +93,9 @@ def _read_jobs(jobs: "queue.Queue[bytes]") -> None:
 
 def serve(
     open_gpu: Callable[[str], Gpu],
-    wanted: str | None = None,
+    *wanted: str,
     visible: Callable[[], list[str]] = device.visible,
+    missing: Callable[[list[str]], list[str]] = inventory.missing,
 ) -> None:
     """With no GPU wanted, it only lists them."""
     # Replies get the real stdout. Whatever a probe or a library prints goes to stderr.
@@ -95,14 +109,18 @@ def serve(
     jobs: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_read_jobs, args=(jobs,), daemon=True).start()
     try:
-        if wanted is None:
-            reply(Visible(visible()))
+        if not wanted:
+            uuids = visible()
+            reply(Visible(uuids, missing(uuids)))
             os._exit(0)
-        gpu = open_gpu(wanted)
+        # Opening a GPU makes it current, so the first is opened last.
+        gpu, *peers = [open_gpu(each) for each in reversed(wanted)][::-1]
     except MicrobenchError as error:
         reply(Refused(str(error), error.exit_code))
         os._exit(0)
-    reply(Ready(gpu.device, gpu.software))
+    if not peers:
+        _stay_near(gpu)
+    reply(Ready(gpu.device, gpu.software, [peer.device for peer in peers]))
 
     def extend_watchdog(seconds: float) -> None:
         reply(ExtendWatchdog(seconds))
@@ -113,13 +131,13 @@ def serve(
         if job.prepare_only:
             reply(prepare(gpu, job, extend_watchdog))
         else:
-            reply(measure(gpu, job, extend_watchdog, first))
+            reply(measure([gpu, *peers], job, extend_watchdog, first))
             first = False
 
 
 if __name__ == "__main__":
     try:
-        serve(Gpu, sys.argv[1] if sys.argv[1:] else None)
+        serve(Gpu, *sys.argv[1:])
     finally:
         traceback.print_exc()
         os._exit(1)

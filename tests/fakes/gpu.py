@@ -25,6 +25,7 @@ class FakeTelemetry:
         self.power_w = lambda: watts
         self.throttle = lambda: None if reasons is None else list(reasons)
         self.processes = lambda: processes
+        self.cpus = set
 
 
 class FakeGpu:

@@ -90,7 +90,7 @@ def dry_run(plan: Plan, given: Slurm, kernels: Path | None) -> Iterator[str]:
     slurm.require()
     nodes = slurm.choose(asked)
     for target in targets(kernels) if kernels else asked.arch:
-        yield from preview.preview(plan, target, "")
+        yield from preview.preview(plan, target, "all")
     for each in nodes:
         command = shlex.join(["sbatch", *slurm.sbatch_options(asked, each)])
         yield f"{each.name}: {command if each.in_service else 'no job. ' + each.condition}"

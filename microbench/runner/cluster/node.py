@@ -40,11 +40,12 @@ class Task:
             raise SystemExit(error.exit_code) from None
 
     def _measure(self) -> None:
-        uuids, file = visible_gpus(), self.path / CARDS
+        visible, file = visible_gpus(), self.path / CARDS
+        uuids = visible.uuids
         self.path.mkdir(exist_ok=True)
         with parent.locked(self.path):
             record = parent.read(file, Cards) if file.exists() else Cards(self.request)
-            record.problem = ""
+            record.problem, record.missing = "", visible.missing
             if len(uuids) < self.gpus:
                 record.problem = (
                     f"Slurm gave the job {self.gpus} GPUs, and CUDA sees {len(uuids)}. "

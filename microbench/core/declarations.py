@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from microbench.core.overview import OverviewRow
     from microbench.harness.probe import Probe
     from microbench.report.chart import Chart
+    from microbench.report.tables import Shown
     from microbench.results.folder import Run
     from microbench.results.source import Curve, Finding, Source
 
@@ -104,6 +105,8 @@ class Suite:
     # What to do, in whole sentences that are computed from a source, the most useful first. They
     # open the suite in a report and in `show`. Where the data does not decide, it yields nothing.
     advice: Callable[["Source"], Iterable[str]] | str | None = None
+    # Tables that sum up many cases, which follow the advice.
+    tables: Callable[["Source"], Iterable["Shown"]] | str | None = None
     # The few figures that a report opens with. Each is the first of its keys that the source has.
     key_figures: Sequence[Sequence[str]] = ()
     overview: Sequence["OverviewRow"] = ()  # Its rows of the table that opens a comparison.

@@ -10,8 +10,8 @@ from microbench.core import registry
 from microbench.core.ratings import is_rating
 from microbench.core.records import Axes
 from microbench.core.units import number, quantity, size
-from microbench.report import calls, layers
-from microbench.report.tables import Table, as_csv, as_json, markdown_text, printable, stdout
+from microbench.report import answers, calls, layers
+from microbench.report.tables import Shown, Table, as_csv, as_json, markdown_text, printable, stdout
 from microbench.results.source import Cited, Curve, Finding, Source
 
 COLUMNS = (
@@ -180,6 +180,10 @@ def _without_calls(source: Source) -> Source:
     return replace(source, findings=[each for each in source.findings if each.key not in timed])
 
 
+def _tables(source: Source) -> list[Shown]:
+    return [*layers.shown(source), *(t for each in answers.of_source(source) for t in each.tables)]
+
+
 def print_table(source: Source) -> None:
     console = stdout()
     console.print(printable(heading(source)), style="bold")
@@ -193,7 +197,7 @@ def print_table(source: Source) -> None:
     for probe, each in timed.items():
         console.print(printable(probe), style="bold")
         console.print(each.terminal())
-    for title, of_layers, legend in layers.shown(source):
+    for title, of_layers, legend in _tables(source):
         console.print(f"\n{printable(title)}", style="bold")
         console.print(of_layers.terminal())
         if legend:
@@ -230,7 +234,7 @@ def as_text(source: Source, format: str) -> str:
     if imported := imported_curves(source):
         parts.append(_curve_table(imported).markdown())
     parts += [f"### {markdown_text(probe)}\n\n{each.markdown()}" for probe, each in timed.items()]
-    for title, of_layers, legend in layers.shown(source):
+    for title, of_layers, legend in _tables(source):
         parts += filter(
             None, (f"### {markdown_text(title)}\n", of_layers.markdown(), legend and f"{legend}\n")
         )

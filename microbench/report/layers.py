@@ -1,12 +1,12 @@
 """A run's layers by batch, as tables for the terminal and the page."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from microbench.core.units import number, quantity
 from microbench.prediction.layers import LayerTable, LayerTime, Total, layer_tables
 from microbench.prediction.model_run import CACHED_TOKENS
-from microbench.report.tables import Table
+from microbench.report.tables import Shown, Table
 from microbench.results.source import Source
 
 COLUMNS = ("batch", "layer", "times", "µs", "rate", "of roof", "best back end")
@@ -19,12 +19,6 @@ OF_A_MODEL = (
     "step's total is of these operators on one GPU: a prediction adds norms, all-reduces "
     "and the gaps between kernels."
 )
-
-
-class Shown(NamedTuple):
-    title: str
-    table: Table
-    legend: str
 
 
 def of_source(source: Source) -> list[LayerTable]:

@@ -12,6 +12,7 @@ from microbench.core.declarations import Suite
 from microbench.core.ratings import is_rating
 from microbench.core.units import number, quantity
 from microbench.report import calls, captions, chart
+from microbench.report.answers import Answer, of_suite
 from microbench.report.chart import MARKERS, Chart, Picture, Scale, bar_name
 from microbench.report.findings import conditions_text, imported_curves
 from microbench.results.calls import METHOD, SUITE, TITLE
@@ -28,6 +29,7 @@ class Section:
     title: str
     method: str
     pictures: list[Picture]
+    answers: list[tuple[Source, Answer]]  # Of the sources for which the suite has any.
 
 
 def sections(sources: Sequence[Source], with_files: bool = False) -> list[Section]:
@@ -44,7 +46,9 @@ def sections(sources: Sequence[Source], with_files: bool = False) -> list[Sectio
             charts += _plain_charts(sources, suite, {k for each in charts for k in each.curve_keys})
             pictures = [each.render(with_files) for each in charts]
         if pictures or name in names:
-            made.append(Section(name, suite.title, suite.method, pictures))
+            said = [(source, of_suite(source, suite)) for source in sources]
+            said = [(source, each) for source, each in said if each.advice or each.tables]
+            made.append(Section(name, suite.title, suite.method, pictures, said))
     return made
 
 

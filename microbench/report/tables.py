@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from rich import box
@@ -65,6 +65,14 @@ class Table:
             [markdown_text(cell) for cell in row] for row in (self.columns, *self.rows)
         )
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
+
+
+class Shown(NamedTuple):
+    """A table with its heading, and the sentences under it."""
+
+    title: str
+    table: Table
+    legend: str = ""
 
 
 def _csv_cell(value: object) -> object:

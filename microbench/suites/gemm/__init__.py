@@ -29,6 +29,7 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    tables=f"{__name__}.against_library:tables",
     title="GEMM",
     method=METHOD,
     order=60,

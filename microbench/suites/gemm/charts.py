@@ -6,17 +6,15 @@ from collections.abc import Iterator, Sequence
 from microbench.report import captions
 from microbench.report.captions import Bar, stated
 from microbench.report.chart import Chart, bar_name
-from microbench.report.colours import MUTED
 from microbench.results.source import Cited, Finding, Source
-from microbench.suites.gemm import roofline_chart
-from microbench.suites.gemm.model import WIDTHS, Gemm
+from microbench.suites.gemm import against_library_chart, roofline_chart
+from microbench.suites.gemm.model import WIDTHS
 
 
 def charts(sources: Sequence[Source]) -> Iterator[Chart]:
     yield from _rates(sources)
     yield from roofline_chart.charts(sources)
-    if len(sources) == 1:
-        yield from _against_library(sources)
+    yield from against_library_chart.charts(sources)
 
 
 def _rates(sources: Sequence[Source]) -> Iterator[Chart]:
@@ -79,23 +77,3 @@ def _beside_bursts(source: Source, sustained: list[Finding]) -> tuple[list[Bar],
 def _rate(finding: Finding) -> str:
     clock = f" and {finding.sm_clock_mhz:.0f} MHz" if finding.sm_clock_mhz else ""
     return stated(finding, finding.value) + clock
-
-
-def _against_library(sources: Sequence[Source]) -> Iterator[Chart]:
-    curves = [
-        curve for dtype in WIDTHS for curve in sources[0].curves_of(f"gemm.{dtype}.against_library")
-    ]
-    if not curves or not sources[0].run:
-        return
-    chart = Chart("gemm-against-library", "Our kernels against cuBLASLt", sources)
-    chart.axes("operations per byte", "our burst rate ÷ cuBLASLt's", "log")
-    chart.ax.axhline(1, color=MUTED, linewidth=1.2)
-    largest = []
-    for series, curve in enumerate(curves):
-        dtype = _dtype(curve)
-        point = max(curve.points, key=lambda point: (Gemm.of(point.conditions).operations, point.x))
-        chart.curve(sources[0], curve, dtype, series, joined=False)
-        largest.append(f"{point.y:.2f}× in {dtype}{' (emulated)' if curve.emulated else ''}")
-    chart.ax.set_ylim(bottom=0)
-    chart.reading = f"At the largest shapes, ours run at {', '.join(largest)}."
-    yield chart

@@ -112,6 +112,10 @@ class Suite:
     overview: Sequence["OverviewRow"] = ()  # Its rows of the table that opens a comparison.
     # The details of a case that tuning chooses. A small change with another choice is "unclear".
     tuned: tuple[str, ...] = ()
+    # What a run leaves untested of a card's health, for `check` to list. Every run is asked.
+    untested: Callable[["Run"], Iterable[str]] | None = None
+    # Whether a fleet report of one node's cards also has this suite's charts of them all.
+    charts_a_node: bool = False
 
     def __post_init__(self) -> None:
         for probe in self.probes:

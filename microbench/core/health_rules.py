@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -10,6 +10,8 @@ from microbench.core.arch import Feature
 
 # The details in which a transfer to or from the host notes its PCIe link, as read under load.
 LINK_GENERATION, LINK_WIDTH = "pcie_generation", "pcie_width"
+# The detail in which the runner notes how many cards started a case together.
+CARDS_AT_ONCE = "cards_at_once"
 
 
 class Workload(Struct, frozen=True, omit_defaults=True):
@@ -44,6 +46,13 @@ class HeldTo(Struct, frozen=True):
     share: float
 
 
+class Tolerated(NamedTuple):
+    """The amounts of something bad, in its own unit, over which a card warns and fails."""
+
+    warn: float
+    fail: float
+
+
 class Health(Struct, frozen=True, omit_defaults=True):
     """With the defaults, a finding is only compared with the same finding of other cards.
 
@@ -62,5 +71,7 @@ class Health(Struct, frozen=True, omit_defaults=True):
     workloads: tuple[Workload, ...] = (Workload(),)
     # For a value that a probe records: it draws so little power that the clock should stay up.
     light_load: bool = False
+    # For a value that a probe records: a healthy card has little or none of it.
+    tolerated: Tolerated | None = None
     # The condition of this finding that describes the chip's layout, which a fleet report counts.
     layout: str = ""

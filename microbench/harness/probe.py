@@ -35,6 +35,8 @@ class Probe(ABC):
     shares_host_link: ClassVar[bool] = False
     # Its cases use all the GPUs of a run at once, as `bench.ranks`, and are skipped on one GPU.
     spans_cards: ClassVar[bool] = False
+    # When several GPUs are measured at once, all start such a case together, and no other runs.
+    runs_together: ClassVar[bool] = False
     # Probes that name one operation here do the same work in different ways. They share a sweep's
     # allowance of cases, and it is no error if only some of them can take a request.
     implements: ClassVar[str] = ""

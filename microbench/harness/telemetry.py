@@ -1,6 +1,6 @@
 """What NVML says of one card. Any query may be unsupported, and then gives None."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from microbench.core import throttling
 
@@ -16,9 +16,19 @@ THROTTLE_REASONS = {
     0x80: throttling.POWER_BRAKE,
 }
 # Values of nvmlMemoryErrorType_t and nvmlEccCounterType_t.
-UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 1, 0, 1
+CORRECTED, UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 0, 1, 0, 1
+# NVML_TEMPERATURE_GPU, and NVML_FI_DEV_MEMORY_TEMP.
+CHIP_SENSOR, MEMORY_TEMPERATURE_FIELD = 0, 82
 MOST_CPUS = 4096
 GEFORCE_BRANDS = ("NVML_BRAND_GEFORCE", "NVML_BRAND_GEFORCE_RTX")
+
+
+class MemoryErrors(NamedTuple):
+    """Counts since the driver was loaded."""
+
+    corrected: int | None
+    uncorrected: int | None
+    remapped_rows: int | None  # Over the card's life, with those that still await a reset.
 
 
 class Telemetry:
@@ -39,7 +49,7 @@ class Telemetry:
         except (self._nvml.NVMLError, AttributeError):  # An older pynvml lacks some functions.
             return None
 
-    def _ask(self, handle: Any, query: str, *arguments: int) -> Any:
+    def _ask(self, handle: Any, query: str, *arguments: Any) -> Any:
         return self._call(f"nvmlDevice{query}", handle, *arguments) if handle else None
 
     def _count(self, query: str) -> int | None:
@@ -67,11 +77,27 @@ class Telemetry:
             return None
         return [reason for bit, reason in THROTTLE_REASONS.items() if bits & bit]
 
+    def temperature_c(self) -> int | None:
+        return self._ask(self._card, "GetTemperature", CHIP_SENSOR) or None
+
+    def memory_temperature_c(self) -> int | None:
+        """Few cards but those with HBM give it."""
+        fields = self._ask(self._card, "GetFieldValues", [MEMORY_TEMPERATURE_FIELD])
+        return (fields[0].value.uiVal or None) if fields and not fields[0].nvmlReturn else None
+
+    def memory_errors(self) -> MemoryErrors:
+        corrected, uncorrected = (
+            self._ask(self._card, "GetTotalEccErrors", kind, SINCE_DRIVER_LOAD)
+            for kind in (CORRECTED, UNCORRECTED)
+        )
+        rows = self._ask(self._card, "GetRemappedRows")
+        return MemoryErrors(corrected, uncorrected, sum(rows[:2]) if rows else None)
+
     def pcie_link(self) -> tuple[int | None, int | None]:
         """The generation and lanes right now. An idle link slows down to save power."""
         return self._link("GetCurrPcieLinkGeneration"), self._link("GetCurrPcieLinkWidth")
 
-    def _memory_errors(self) -> dict[str, Any]:
+    def _memory_facts(self) -> dict[str, Any]:
         """A card without ECC has none of these, and one divided by MIG does not give its rows."""
         recent, lifetime = (
             self._ask(self._card, "GetTotalEccErrors", UNCORRECTED, counter)
@@ -102,7 +128,7 @@ class Telemetry:
         """Fields of the Device record."""
         brands = [getattr(self._nvml, brand) for brand in GEFORCE_BRANDS]
         c2c = self._ask(self._card, "GetC2cModeInfoV1")
-        return self._memory_errors() | {
+        return self._memory_facts() | {
             "geforce": "GeForce" in self._name or self._ask(self._card, "GetBrand") in brands,
             "power_limit_w": self._watts("GetEnforcedPowerLimit"),
             "default_power_limit_w": self._watts("GetPowerManagementDefaultLimit"),

@@ -12,7 +12,8 @@ from microbench.core import units
 from microbench.core.declarations import Better
 from microbench.core.health_rules import Health
 from microbench.core.records import Device
-from microbench.health import evidence, own_limits, reference, signatures
+from microbench.health import endurance, evidence, own_limits, reference, signatures
+from microbench.health.endurance import Endurance
 from microbench.health.evidence import Evidence
 from microbench.health.reference import Match
 from microbench.health.verdict import Verdict
@@ -53,6 +54,7 @@ class RunSummary(NamedTuple):
     own: dict[str, Verdict]  # Against the card's own limits.
     not_held: dict[str, str]  # Why a finding could not be held to those, by its key.
     evidence: Evidence
+    endurance: Endurance
     failed: dict[str, str]  # The reason, by the case's id.
     unfinished: int
     layout: str  # The SMs of each GPC.
@@ -80,6 +82,7 @@ def of_run(run: Run) -> RunSummary:
         own=own,
         not_held=not_held,
         evidence=facts,
+        endurance=endurance.of_run(run),
         failed={case.id: case.reason for case in run.with_status("failed")},
         unfinished=len(run.unfinished),
         layout=next(layouts, ""),

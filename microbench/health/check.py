@@ -63,7 +63,7 @@ def _assessment(
     for verdict in (*_against_recorded(card), *_against_peers(card, peers), *card.own.values()):
         tests[verdict.key].append(verdict)
     of_findings = [each[0] if len(each) == 1 else worst(each) for each in tests.values()]
-    verdicts = [*of_findings, *evidence.verdicts(card.evidence, recorded)]
+    verdicts = [*of_findings, *evidence.verdicts(card.evidence, recorded), *card.endurance.verdicts]
     slow = {_part(card, each) for each in verdicts if each.outcome != "pass"} - {"nothing"}
     verdicts += [
         Verdict(case, "fail", against=why, kind="case") for case, why in card.failed.items()
@@ -124,6 +124,7 @@ def _compared(key: str, own: Match | FindingSummary, expected: float, against: s
 
 
 def _not_checked(card: RunSummary, judged: set[str]) -> Iterator[str]:
+    yield from card.endurance.untested
     by_reason = defaultdict(list)
     for key, reason in card.not_held.items():
         by_reason[reason].append(key)

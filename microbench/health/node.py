@@ -22,7 +22,7 @@ MOST_GPUS = 16
 _GPU_NAME = re.compile(r"(.+-)?gpu\d+(-\d+)?", re.IGNORECASE)
 
 LINKS = "the links between cards, such as NVLink: nccl-tests and nvbandwidth measure those"
-ENDURANCE = "minutes of load on all cards at once, and a pattern test of all their memory"
+TOGETHER = "a soak of all the cards at once"
 COUNT = "the number of cards, which --expect N tests"
 
 
@@ -43,12 +43,13 @@ class Node(NamedTuple):
 def assess(
     named: Sequence[Named],
     recorded: Mapping[Path, Sequence[Unread]],
-    cards: Iterable[RunSummary],
+    cards: Sequence[RunSummary],
     results: Iterable[Assessment | Unread],
     expected: int | None,
 ) -> list[Node]:
     """`recorded` has the folders that `run` wrote for nodes, and what each of them lacks."""
     devices, result_of = {c.name: c.device for c in cards}, {each.name: each for each in results}
+    together = {c.name: c.endurance.cards_at_once for c in cards}
     folders = _folders(named, recorded, expected is not None)
     nodes = []
     for path, name in _names(list(folders)).items():
@@ -57,7 +58,8 @@ def assess(
             for run in folders[path]
         ]
         members += [Member(each.name, None, each) for each in recorded.get(path, ())]
-        nodes.append(_node(name, list(_counted(members)), expected))
+        at_once = min((together.get(each.name, 0) for each in members), default=0)
+        nodes.append(_node(name, list(_counted(members)), expected, at_once))
     return nodes
 
 
@@ -107,7 +109,7 @@ def _counted(members: Iterable[Member]) -> Iterator[Member]:
             yield member
 
 
-def _node(name: str, members: list[Member], expected: int | None) -> Node:
+def _node(name: str, members: list[Member], expected: int | None, at_once: int) -> Node:
     cards = sum(bool(each.device) and not each.not_counted for each in members)
     checked = [each.result for each in members if isinstance(each.result, Assessment)]
     outcome: NodeOutcome = max((c.outcome for c in checked), key=OUTCOMES.index, default="pass")
@@ -116,7 +118,11 @@ def _node(name: str, members: list[Member], expected: int | None) -> Node:
         outcome = "fail"
     elif outcome != "fail" and not is_whole:
         outcome = "incomplete"
-    not_checked = [LINKS, ENDURANCE] if expected else [LINKS, ENDURANCE, COUNT]
+    not_checked = [LINKS]
+    if at_once < max(1, cards):
+        not_checked.append(TOGETHER)
+    if not expected:
+        not_checked.append(COUNT)
     return Node(NodeVerdict(name, outcome, cards, expected, not_checked), members)
 
 

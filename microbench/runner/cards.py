@@ -113,7 +113,7 @@ def measure(
 
     def take_through(card: CardEntry, lane: Progress) -> None:
         run, uuid = path / card.name, by_id.get(card.card_id)
-        with noting_errors(card, lane):
+        with shared.turns.taking_part(), noting_errors(card, lane):
             note(card, "")
             if uuid is None:
                 raise UnusableError(

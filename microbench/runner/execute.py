@@ -4,7 +4,7 @@ import re
 import shlex
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -15,6 +15,7 @@ from microbench.compiler.kernel import Kernel
 from microbench.compiler.prebuilt import targets
 from microbench.core import registry
 from microbench.core.errors import MicrobenchError, UnusableError, UsageError
+from microbench.core.health_rules import CARDS_AT_ONCE
 from microbench.core.outcomes import Failure, Skip
 from microbench.core.records import FORMAT_VERSION, Case, CaseResult, RunInfo, Sampling
 from microbench.core.registry import all_probes
@@ -191,7 +192,7 @@ def _finish(
     # Among several cards, it is their parent folder that is resumed.
     with nullcontext() if shared else resumable(path), folder.Appender(path) as appender:
         run = folder.read(path)
-        cases, device = run.unfinished, supervisor.device
+        cases, device, sampling = run.unfinished, supervisor.device, run.info.config.sampling
         if parent.lists(path):  # Cases that span the cards wait until each has finished its own.
             cases = [case for case in cases if not all_probes()[case.probe].spans_cards]
             if not shared and cases != run.unfinished:
@@ -200,20 +201,51 @@ def _finish(
             runs = [c for c in cases if not _skip_reason(c, supervisor)]
             progress.say_once(coverage.opening(device, runs), "cyan")
             for case in runs:
-                supervisor.prepare(all_probes()[case.probe], case, run.info.config.sampling)
+                supervisor.prepare(all_probes()[case.probe], case, sampling)
             first_slowing = next((c for c in cases if _slows_later_cases(c, supervisor)), None)
             for case in cases:
                 progress.begin(case)
-                # The watchdog starts once the turn has come.
-                with turns.take(alone=all_probes()[case.probe].shares_host_link) as waited:
-                    supervisor.idled |= waited
-                    if case is first_slowing:
-                        # A rehearsal, so that it meets the GPU as the later ones will, and cooled.
-                        run_case(case, run.info.config.sampling, supervisor, builder)
-                        time.sleep(REST_AFTER_REHEARSAL_S)
-                    done = run_case(case, run.info.config.sampling, supervisor, builder)
+                if all_probes()[case.probe].runs_together:
+                    done = _run_together(case, sampling, supervisor, builder, turns)
+                else:
+                    rehearsed = case is first_slowing
+                    done = _run_in_turn(case, sampling, supervisor, builder, turns, rehearsed)
                 appender.append(done.result, done.arrays)
                 progress.end(done.result)
+
+
+def _run_in_turn(
+    case: Case,
+    sampling: Sampling,
+    supervisor: Supervisor,
+    builder: AnyBuilder,
+    turns: Turns,
+    rehearsed: bool,
+) -> Done:
+    # The watchdog starts once the turn has come.
+    with turns.take(alone=all_probes()[case.probe].shares_host_link) as waited:
+        supervisor.idled |= waited
+        if rehearsed:
+            # A rehearsal, so that it meets the GPU as the later ones will, and cooled.
+            run_case(case, sampling, supervisor, builder)
+            time.sleep(REST_AFTER_REHEARSAL_S)
+        return run_case(case, sampling, supervisor, builder)
+
+
+def _run_together(
+    case: Case, sampling: Sampling, supervisor: Supervisor, builder: AnyBuilder, turns: Turns
+) -> Done:
+    if not _skip_reason(case, supervisor):
+        # What could make this card late is done while the others still wait for it.
+        with suppress(Skip, Failure):  # `run_case` meets these again, and records them.
+            builder.build(kernels_of(case, supervisor.device.arch))
+        with turns.take(alone=False):
+            supervisor.replace_lost_worker()
+    with turns.together() as cards:
+        supervisor.idled |= cards > 1
+        done = run_case(case, sampling, supervisor, builder)
+    done.result.details[CARDS_AT_ONCE] = cards
+    return done
 
 
 def _slows_later_cases(case: Case, supervisor: Supervisor) -> bool:

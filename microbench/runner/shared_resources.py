@@ -45,15 +45,19 @@ AnyBuilder = Builder | Prebuilt | SharedBuilder
 
 
 class Turns:
-    """Cases run side by side, except that one that needs the host link runs alone.
+    """Cases run side by side, except that some run alone, and some on every card together.
 
-    Any other case may upload its data, so all of them wait, not only those that time the link.
+    A case that needs the host link runs alone. Any other case may upload its data, so all of them
+    wait, not only those that time the link.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, cards: int = 1) -> None:
         self._changed = threading.Condition()
         self._running = 0
-        self._claims = 0  # Cases that run alone, or are waiting to. They go first.
+        self._claims = 0  # Cases that run alone or together, or wait to run alone. They go first.
+        self._cards = cards  # Those that may still have a case to run.
+        self._gathered = 0  # The cards that wait to start together.
+        self._starts: list[int] = []  # How many cards there were at each such start.
 
     @contextmanager
     def take(self, alone: bool) -> Iterator[bool]:
@@ -75,13 +79,48 @@ class Turns:
                 self._claims -= alone
                 self._changed.notify_all()
 
+    @contextmanager
+    def together(self) -> Iterator[int]:
+        """Waits until every card has come here or has left, and gives how many came."""
+        with self._changed:
+            start = len(self._starts)
+            self._gathered += 1
+            self._start_if_all_are_here()
+            self._changed.wait_for(lambda: len(self._starts) > start)
+        try:
+            yield self._starts[start]
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._claims -= 1
+                self._changed.notify_all()
+
+    @contextmanager
+    def taking_part(self) -> Iterator[None]:
+        """Holds all of one card's work. However that ends, the others no longer wait for it."""
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._cards -= 1
+                self._start_if_all_are_here()
+
+    def _start_if_all_are_here(self) -> None:
+        if self._gathered and self._gathered == self._cards:
+            # Their turns are all taken now, or one that ends at once could slip its next case in.
+            self._running += self._gathered
+            self._claims += self._gathered
+            self._starts.append(self._gathered)
+            self._gathered = 0
+            self._changed.notify_all()
+
 
 class SharedResources:
-    """The builders, the turns at the host link, and the signal to stop, for all of the cards."""
+    """The builders, the turns, and the signal to stop, for all of the cards."""
 
     def __init__(self, cards: int) -> None:
         self.halt = threading.Event()
-        self.turns = Turns()
+        self.turns = Turns(cards)
         self._cards = cards
         self._lock = threading.Lock()
         self._builders: dict[str, SharedBuilder] = {}

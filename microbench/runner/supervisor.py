@@ -190,6 +190,10 @@ class Supervisor:
         if self._worker and type(probe).prepare is not Probe.prepare:
             self._ask(probe, Job("", case, sampling, {}, prepare_only=True))
 
+    def replace_lost_worker(self) -> None:
+        if not self._worker:
+            self._restart()
+
     def measure(
         self,
         probe: Probe,
@@ -198,8 +202,7 @@ class Supervisor:
         cubins: dict[str, str],
         *peer_cubins: dict[str, str],
     ) -> Done:
-        if not self._worker:
-            self._restart()
+        self.replace_lost_worker()
         wake, self.idled = self.idled, False
         return self._ask(probe, Job("", case, sampling, cubins, wake, peer_cubins=[*peer_cubins]))
 

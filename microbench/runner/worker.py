@@ -58,7 +58,7 @@ def measure(
         users = probe_files.sources(map(Path, job.files))
         if isinstance(error, Skip | Failure):
             result.reason = user_code.without_folders(str(error), users)
-            return Done(result)
+            return Done(result, bench.arrays)  # They may show how it came to fail.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{Path(frame.filename).name}:{frame.lineno}"
         result.reason = (

@@ -77,6 +77,8 @@ class Step(Work):
             os.kill(os.getpid(), signal.SIGKILL)
         if fault == "meet":
             _meet(name)
+        if fault == "late":
+            time.sleep(0.5)
         time.sleep(axes["ms"] / 1000)
         super().measure(axes | {"fault": "wrong"} if fault == "wrong" else axes, bench)
         with _beside("steps.jsonl").open("a") as log:
@@ -89,6 +91,13 @@ class Link(Step):
 
     name = "fake.link"
     shares_host_link = True
+
+
+class Together(Step):
+    """Runs on every card at once."""
+
+    name = "fake.together"
+    runs_together = True
 
 
 def _meet(name):

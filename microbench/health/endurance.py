@@ -1,0 +1,40 @@
+"""Judges the values of which a healthy card has little or none, such as time spent throttled."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from microbench.core import registry
+from microbench.core.health_rules import CARDS_AT_ONCE
+from microbench.core.units import quantity
+from microbench.health.verdict import Verdict, graded
+from microbench.results.folder import Run
+
+
+class Endurance(NamedTuple):
+    verdicts: list[Verdict]
+    untested: list[str]  # What the suites say that the run leaves open.
+    cards_at_once: int  # The most cards that ran one case together, or 0 if it has no such case.
+
+
+def of_run(run: Run) -> Endurance:
+    untested = [suite.untested for suite in registry.suites().values() if suite.untested]
+    together = (case.details.get(CARDS_AT_ONCE) for case in run.cases if case.status != "skipped")
+    return Endurance(
+        list(_verdicts(run)),
+        [text for said in untested for text in said(run)],
+        max((count for count in together if isinstance(count, int)), default=0),
+    )
+
+
+def _verdicts(run: Run) -> Iterator[Verdict]:
+    for (probe, name), entries in run.trusted.items():
+        for metric in run.declared(probe).metrics:
+            if metric.key == name and (tolerated := metric.health.tolerated):
+                most = max(each.value for _, each, _ in entries)
+                outcome = graded(most, *tolerated)
+                found = f"{metric.title}: {quantity(most, metric.unit)}"
+                if outcome != "pass":
+                    bound = quantity(getattr(tolerated, outcome), metric.unit)
+                    found += f", where over {bound} {outcome}s"
+                key = f"{probe}.{name}"
+                yield Verdict(key, outcome, most, None, metric.unit, found, kind="card")

@@ -1,10 +1,6 @@
 """The public functions. This is the one place that ties the runner to the report."""
 
-import multiprocessing
-import os
-import signal
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +11,7 @@ import microbench.comparison as comparing
 from microbench.comparison import gate
 from microbench.core.errors import MicrobenchError as MicrobenchError
 from microbench.core.errors import UsageError
+from microbench.core.forking import forked_map
 from microbench.prediction.model_run import ModelRun
 from microbench.report import findings
 from microbench.report.comparison import data, text
@@ -28,7 +25,6 @@ if TYPE_CHECKING:
     from microbench.runner.parent import Outcome
     from microbench.runner.probe_files import Paths
 
-MOST_REPORT_WRITERS = 8
 OWN_PLAN = (
     "A resumed run keeps its own plan and folder: "
     "leave out --suite, --probe, --config, --set, --model and --out."
@@ -193,7 +189,7 @@ def run(
             from microbench.report import page
 
             source = sources.resolve(path)
-            page.write_beside_record(source)
+            page.write_beside_record(source, in_parallel=True)
     return load(path) if files else Results(source)  # A file's declarations are in the run now.
 
 
@@ -272,19 +268,13 @@ def _write_reports(paths: list[Path]) -> None:
     if not paths:
         return
     import_module("microbench.report.page")  # Once, for all of the writers.
-    with ProcessPoolExecutor(
-        min(len(paths), len(os.sched_getaffinity(0)), MOST_REPORT_WRITERS),
-        multiprocessing.get_context("fork"),  # Any other way runs the caller's script again.
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_DFL),
-    ) as writers:
-        list(writers.map(_write_report, paths))
+    forked_map(_write_report, paths)
 
 
 def _write_report(path: Path) -> None:
     from microbench.report import page
 
-    page.write_beside_record(sources.resolve(path))
+    page.write_beside_record(sources.resolve(path), in_parallel=True)
 
 
 def _path(given: str | Path | None) -> Path | None:

@@ -121,7 +121,7 @@ def figures_in(into: Path | None, drawn: list[Picture]) -> dict[Path, bytes]:
     return {into / name: data for name, data in figure_files(drawn)} if into else {}
 
 
-def write_beside_record(source: Source) -> None:
+def write_beside_record(source: Source, in_parallel: bool = False) -> None:
     """`results.csv`, `figures/` and `report.html`, in the run's own folder."""
     assert source.run
     path = source.run.path
@@ -129,6 +129,6 @@ def write_beside_record(source: Source) -> None:
         write_whole(path / folder.FINDINGS, stored)
     outputs.write({path / "results.csv": as_csv(*measurements.table(source.run)).encode()}, [path])
     shared = Scrubber.of([Named(str(path), source.run.name)]).sources([source])
-    drawn = sections(shared, with_files=True)
+    drawn = sections(shared, with_files=True, in_parallel=in_parallel)
     report = {path / "report.html": render(shared, drawn).encode()}
     outputs.write(report | figures_in(path / "figures", pictures(drawn)), [path])

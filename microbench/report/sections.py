@@ -6,9 +6,11 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from microbench.core import registry
 from microbench.core.declarations import Suite
+from microbench.core.forking import forked_map
 from microbench.core.ratings import is_rating
 from microbench.core.units import number, quantity
 from microbench.report import calls, captions, chart
@@ -32,24 +34,34 @@ class Section:
     answers: list[tuple[Source, Answer]]  # Of the sources for which the suite has any.
 
 
-def sections(sources: Sequence[Source], with_files: bool = False) -> list[Section]:
+def sections(
+    sources: Sequence[Source], with_files: bool = False, in_parallel: bool = False
+) -> list[Section]:
     names = {each.suite for source in sources for each in (*source.findings, *source.curves)}
     stored = [source.run.info.declarations for source in sources if source.run]
-    made = []
+    suites = []
     for name in sorted(names | registry.suites().keys(), key=registry.suite_rank):
         suite = registry.described(name, stored)
         if name == SUITE and any(map(calls.timed_cases, sources)):
             suite = Suite(name, title=TITLE, method=METHOD, charts=calls.charts)
-        own = pkgutil.resolve_name(suite.charts) if isinstance(suite.charts, str) else suite.charts
-        with chart.style():
-            charts = list(own(sources)) if own else []
-            charts += _plain_charts(sources, suite, {k for each in charts for k in each.curve_keys})
-            pictures = [each.render(with_files) for each in charts]
-        if pictures or name in names:
+        suites.append(suite)
+    draw = partial(_pictures, sources, with_files)
+    drawn = forked_map(draw, suites) if in_parallel and len(names) > 1 else map(draw, suites)
+    made = []
+    for suite, pictures in zip(suites, drawn, strict=True):
+        if pictures or suite.name in names:
             said = [(source, of_suite(source, suite)) for source in sources]
             said = [(source, each) for source, each in said if each.advice or each.tables]
-            made.append(Section(name, suite.title, suite.method, pictures, said))
+            made.append(Section(suite.name, suite.title, suite.method, pictures, said))
     return made
+
+
+def _pictures(sources: Sequence[Source], with_files: bool, suite: Suite) -> list[Picture]:
+    own = pkgutil.resolve_name(suite.charts) if isinstance(suite.charts, str) else suite.charts
+    with chart.style():
+        charts = list(own(sources)) if own else []
+        charts += _plain_charts(sources, suite, {k for each in charts for k in each.curve_keys})
+        return [each.render(with_files) for each in charts]
 
 
 def _plain_charts(sources: Sequence[Source], suite: Suite, drawn: set[str]) -> Iterator[Chart]:

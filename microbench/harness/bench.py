@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from microbench.compiler.kernel import SPIN, STAMP, Kernel
+from microbench.core import limits
 from microbench.core.outcomes import Failure, Skip
 from microbench.core.records import CaseResult, Limit, Measurement, Sampling, Scalar
 from microbench.core.stats import estimate
@@ -21,6 +22,11 @@ from microbench.harness.timing import Timer, Timing
 MEMORY_RESERVE = 128 * 2**20
 WAKING_LAP_NS, MOST_WAKING_LAPS = 10_000_000, 100
 AWAKE = 0.97  # Of the highest clock.
+LONGEST_LAUNCH_S = 10.0
+# A launch is expected to take up to this many times what it would at the limit.
+SLOWDOWN = 4
+# Tera-operations a second, where a GPU's limits are not known. Most cards have few fp64 units.
+ASSUMED_RATE, ASSUMED_FP64_RATE = 80.0, 1.0
 
 
 class Bench:
@@ -76,6 +82,20 @@ class Bench:
         if need > free:
             raise Skip(f"needs {size(need)} of GPU memory; {size(free)} is free")
         return int(max(need, min(wanted, free // 2)))
+
+    def require_time(self, operations: float, dtype: str) -> None:
+        """Skips the case if one launch of this many operations would take too long even at the
+        GPU's limit for `dtype`. Otherwise the watchdog is told to wait for a slow one."""
+        limit = limits.compute(self.device, dtype, self.device.max_sm_clock_mhz)
+        assumed = ASSUMED_FP64_RATE if dtype == "fp64" else ASSUMED_RATE
+        seconds = operations / 1e12 / (limit.value if limit else assumed)
+        if seconds > LONGEST_LAUNCH_S:
+            raise Skip(
+                f"one launch would take {'at least' if limit else 'perhaps'} "
+                f"{math.floor(seconds)} s; the limit is {LONGEST_LAUNCH_S:.0f} s"
+            )
+        # A pilot launches twice.
+        self.timer.extend_watchdog(2 * SLOWDOWN * seconds)
 
     def check_equal(self, what: str, got: ArrayLike, expected: ArrayLike) -> None:
         """Fails the case unless the two are identical. `what` is kept as evidence."""

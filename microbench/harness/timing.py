@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from microbench.core.records import Sampling, Stop
@@ -23,9 +23,12 @@ LONGEST_BATCH = 2048
 FEWEST_SAMPLES = 3
 SETTLED_SAMPLES = 9
 MOST_SAMPLES = 200
-TUNING_ROUNDS = 5
-# After each round of tuning, a candidate this much slower than the leader is dropped.
-TUNING_MARGIN = 1.06
+HEAT_S = BURST_S / 4
+# A margin for each round of a race: after it, a candidate is dropped if its best lap is this much
+# slower than another's worst. Nine laps in ten lie within 0.4% of their median.
+HEAT_MARGINS = (1.25, 1.06)
+FINAL_MARGINS = (1.06, 1.005, math.inf)
+Times = dict[int, list[float]]  # The laps of each candidate that is still in a race.
 
 
 @dataclass
@@ -175,26 +178,45 @@ class Timer:
         return timing.interleaved(SETTLED_SAMPLES)
 
     def fastest(self, candidates: Sequence[Launch], rotation: int = 1) -> tuple[int, int]:
-        """The winner's index, and how many were tried. Its lucky time is not kept."""
+        """The winner's index, and how many were tried. Its lucky time is not kept.
+
+        Short heats drop the slow ones, and whole bursts decide between the rest. A burst here is
+        the heat's graph several times over, since recording a launch takes longer than running it.
+        """
         self._cool_down()
         seconds = self.pilot(candidates[0])
-        batch = batch_for(seconds, rotation)
-        affordable = max(1, int(4 * self.sampling.budget_s / (batch * seconds)))
+        whole = batch_for(seconds, rotation)
+        repeats = round(whole / batch_for(seconds, rotation, HEAT_S))
+        batch = rotation * math.ceil(whole / repeats / rotation)
+        affordable = max(1, int(4 * self.sampling.budget_s / (whole * seconds)))
         tried = candidates[:affordable]
-        self.extend_watchdog((TUNING_ROUNDS + 1) * len(tried) * batch * seconds)
+        laps = 1 + len(HEAT_MARGINS) + len(FINAL_MARGINS)
+        self.extend_watchdog(laps * len(tried) * whole * seconds)
+        if len(tried) == 1:
+            return 0, 1
         for launch in tried[1:]:
             launch(0)
-        racing = {index: self.stopwatch(launch, batch) for index, launch in enumerate(tried)}
-        times: dict[int, list[float]] = {index: [] for index in racing}
-        deadline = self.now() + self.sampling.budget_s
-        for _ in range(TUNING_ROUNDS):
-            if len(racing) == 1 or self.now() > deadline:
-                break
-            for index, stopwatch in racing.items():
-                times[index].append(self._rested_lap(stopwatch, batch).seconds)
-            best = min(min(times[index]) for index in racing)
-            racing = {i: each for i, each in racing.items() if min(times[i]) < TUNING_MARGIN * best}
-        return min(racing, key=lambda index: statistics.median(times[index] or [0])), len(tried)
+        watches = [self.stopwatch(launch, batch) for launch in tried]
+
+        def race(racing: Iterable[int], batches: int, margins: Sequence[float]) -> Times:
+            times: Times = {index: [] for index in racing}
+            deadline = self.now() + self.sampling.budget_s
+            for margin in margins:
+                for index, taken in times.items():
+                    taken.append(self._rested_lap(watches[index], batch, batches).seconds)
+                best = min(map(max, times.values()))
+                times = {i: taken for i, taken in times.items() if min(taken) < margin * best}
+                if len(times) == 1 or self.now() > deadline:
+                    break
+            return times
+
+        left: Collection[int] = range(len(tried))
+        if repeats > 2:
+            left = race(left, 1, HEAT_MARGINS)
+        if len(left) == 1:
+            return next(iter(left)), len(tried)
+        times = race(left, repeats, FINAL_MARGINS)
+        return min(times, key=lambda index: statistics.median(times[index])), len(tried)
 
     def _cool_down(self) -> None:
         """Waits out a power cap that earlier work set off. Some cards never leave it."""
@@ -202,14 +224,14 @@ class Timer:
             self.sleep(COOLING_STEP_S)
             self._cooling_left_s -= COOLING_STEP_S
 
-    def _rested_lap(self, stopwatch: Watch, batch: int) -> Lap:
-        stopwatch.start()
+    def _rested_lap(self, stopwatch: Watch, batch: int, batches: int = 1) -> Lap:
+        stopwatch.start(batches)
         lap = stopwatch.wait()
-        self.sleep(min(REST * batch * lap.seconds, LONGEST_REST_S))
+        self.sleep(min(REST * batches * batch * lap.seconds, LONGEST_REST_S))
         return lap
 
 
-def batch_for(seconds: float, rotation: int = 1) -> int:
-    """Launches that fill a burst, in whole turns of the rotated buffers."""
-    wanted = min(BURST_S / seconds, LONGEST_BATCH)
+def batch_for(seconds: float, rotation: int = 1, lap_s: float = BURST_S) -> int:
+    """Launches that fill a lap, in whole turns of the rotated buffers."""
+    wanted = min(lap_s / seconds, LONGEST_BATCH)
     return rotation * math.ceil(wanted / rotation)

@@ -1,13 +1,17 @@
 """Sampling, on a fake GPU whose clock only its kernels and our sleeping advance."""
 
 import re
+from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from microbench.core.outcomes import Failure
+from microbench.core.outcomes import Failure, Skip
 from microbench.core.records import Limit, Sampling
 from microbench.harness.stopwatch import read_stamps
+from tests.fakes.devices import H100
 from tests.fakes.gpu import FakeGpu, FakeTelemetry, bench_on
 
 
@@ -94,6 +98,65 @@ def test_tuning_finds_the_fastest_despite_one_lucky_lap():
         lambda _: spend(2.05e-3),
     ]
     assert bench.timer.fastest(candidates) == (2, 3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_race_picks_within_the_noise_of_the_best_despite_a_stall(seed):
+    bench, rng = checked_bench(), np.random.default_rng(seed)
+    rotation = int(rng.integers(1, 8))
+    seconds = 10 ** rng.uniform(-4.7, -2.5) * (1 + rng.choice([0.01, 0.05, 1], 8) * rng.random(8))
+    made, speed, laps = bench.timer.stopwatch, [1.0], count()
+    stalled = 1 + np.argmin(seconds)  # The first lap of the best one, after the pilot's.
+
+    def noisy(launch, batch):
+        watch = made(launch, batch)
+        start = watch.start
+
+        def start_noisily(batches=1):
+            speed[0] = rng.normal(1, 0.0015) + 0.04 * (next(laps) == stalled)
+            start(batches)
+
+        watch.start = start_noisily
+        return watch
+
+    bench.timer.stopwatch = noisy
+    candidates = [lambda _, each=each: bench.gpu.spend(each * speed[0]) for each in seconds]
+    winner, tried = bench.timer.fastest(candidates, rotation)
+    assert tried == 8
+    assert seconds[winner] < 1.004 * min(seconds)
+
+
+def test_whole_bursts_decide_a_race_and_slow_candidates_get_none():
+    bench, turns = checked_bench(), [[], [], []]
+    busy, sleep = [0.0], bench.timer.sleep
+    bench.timer.sleep = lambda seconds: (busy.__setitem__(0, 0.0), sleep(seconds))
+
+    def launch(index, rested, throttled, turn):
+        turns[index].append(turn % 5)
+        seconds = rested if busy[0] < 0.6e-3 else throttled
+        busy[0] += seconds
+        bench.gpu.spend(seconds)
+
+    speeds = [(10e-6, 11e-6), (10.3e-6, 10.3e-6), (20e-6, 20e-6)]
+    candidates = [partial(launch, index, *each) for index, each in enumerate(speeds)]
+    assert bench.timer.fastest(candidates, rotation=5) == (1, 3)
+    assert len(turns[2]) < 60
+    assert len(set(np.bincount(turns[1][1:]))) == 1
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype", "fits", "said"),
+    [((9, 0), "bf16", 1e16, "at least 18 s"), ((15, 0), "fp64", 9e12, "perhaps 18 s")],
+)
+def test_a_long_launch_extends_the_watchdog_and_a_longer_one_is_skipped(
+    capability, dtype, fits, said
+):
+    bench, allowed = checked_bench(device=replace(H100, capability=capability)), []
+    bench.timer.extend_watchdog = allowed.append
+    bench.require_time(fits, dtype)
+    assert allowed[0] > 2 * 9
+    with pytest.raises(Skip, match=f"one launch would take {said}; the limit is 10 s"):
+        bench.require_time(2 * fits, dtype)
 
 
 def test_slow_launches_get_fewer_candidates_and_a_longer_watchdog():

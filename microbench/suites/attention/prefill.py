@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from microbench.compiler.kernel import Kernel
 from microbench.core import limits
 from microbench.core.arch import Arch, Feature
-from microbench.core.outcomes import Skip
 from microbench.core.records import Axes, Case
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
@@ -26,9 +25,6 @@ PASSES: dict[object, tuple[Pass, ...]] = {
 MOST_QUERIES = 2**23
 # Of what the forward pass needs. Gradients double it, and engines add up dQ in fp32.
 BACKWARD_MEMORY = 4
-LONGEST_LAUNCH_S = 5.0
-ASSUMED_LIMIT = 80.0  # TFLOP/s, where the tensor limit is not known.
-EXPECTED_SHARE = 0.25  # Of the limit, for the watchdog.
 
 
 class Prefill(Probe):
@@ -88,7 +84,7 @@ class Prefill(Probe):
         plans = [engines.require(bench.gpu, shape, each) for each in PASSES[axes["direction"]]]
         bench.require_memory(memory_need(shape) * (BACKWARD_MEMORY if backward else 1))
         operations = shape.operations(backward)
-        _allow_time(bench, shape.dtype, operations)
+        bench.require_time(operations, shape.dtype)
 
         operands = Operands(bench, shape)
         if backward:
@@ -100,16 +96,6 @@ class Prefill(Probe):
         common.record_time(timing, operands)
         if not backward:
             bench.record("error", [100 * operands.error()], "%")
-
-
-def _allow_time(bench: Bench, dtype: str, operations: int) -> None:
-    limit = limits.compute(bench.device, dtype, bench.device.max_sm_clock_mhz)
-    seconds = operations / 1e12 / (limit.value if limit else ASSUMED_LIMIT)
-    if seconds > LONGEST_LAUNCH_S:
-        raise Skip(
-            f"one launch would take {seconds:.0f} s or more; the limit is {LONGEST_LAUNCH_S:.0f} s"
-        )
-    bench.timer.extend_watchdog(seconds / EXPECTED_SHARE)
 
 
 def _backward(operands: Operands, training: Plans, backward: Plans) -> Timing:

@@ -1,6 +1,5 @@
 """What all GEMM backends share: axes, shape rules, tuning, checks and the limit."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -26,8 +25,6 @@ LARGEST_DIMENSION = 2**20
 # What N and K must be multiples of, for the tensor cores' 16-byte rows and whole scale blocks.
 MULTIPLES = {"fp8": (8, 16), "int8": (4, 16), "mxfp8": (8, 32), "nvfp4": (8, 32)}
 FEATURES = {"fp8": [Feature.FP8], "mxfp8": [Feature.BLOCK_SCALED]}
-PILOT_DIMENSION = 2048
-LONGEST_LAUNCH_S = 10.0
 Result = TypeVar("Result")
 
 
@@ -153,7 +150,7 @@ class GemmBackend(Probe):
         cold, fast = axes["cache"] == "cold", axes["accumulate"] == "fast"
         copies = cold_copies(gemm.weight_bytes, device.l2_bytes) if cold else 1
         bench.require_memory(memory_need(gemm, copies) + self.scratch_bytes(gemm, device.arch))
-        self._size_from_pilot(gemm, bench)
+        bench.require_time(gemm.operations, limiting_dtype(gemm.dtype, device.arch))
         bench.result.emulated = is_emulated(gemm.dtype, device.arch)
 
         operands = Operands(bench, gemm, copies)
@@ -183,22 +180,3 @@ class GemmBackend(Probe):
     def scratch_bytes(self, gemm: Gemm, arch: Arch) -> int:
         """GPU memory that `candidates` allocates."""
         return 0
-
-    def _size_from_pilot(self, gemm: Gemm, bench: Bench) -> None:
-        """Times a small product first: fp64 is 60 times slower on some cards than on others."""
-        small = Gemm(gemm.dtype, *(min(each, PILOT_DIMENSION) for each in gemm[1:]))
-        if gemm.operations < 8 * small.operations:
-            return
-        operands = Operands(bench, small)
-        operands.fill("normal")
-        with self.candidates(operands, False) as candidates:
-            seconds = with_usable(
-                candidates, lambda usable: bench.timer.pilot(candidates[usable[0]].launch)
-            )
-        seconds *= gemm.operations / small.operations
-        if seconds > LONGEST_LAUNCH_S:
-            raise Skip(
-                f"one launch would take about {math.ceil(seconds)} s; "
-                f"the limit is {LONGEST_LAUNCH_S:.0f} s"
-            )
-        bench.timer.extend_watchdog(2 * seconds)

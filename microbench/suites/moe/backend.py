@@ -1,25 +1,22 @@
 """What all backends of the moe suite share: axes, shape rules, the race, checks and limits."""
 
-import math
 from abc import abstractmethod
 from contextlib import AbstractContextManager
 
 from microbench.core import limits
 from microbench.core.arch import Arch
-from microbench.core.outcomes import Skip
 from microbench.core.records import Axes, Case
 from microbench.harness.bench import Bench
 from microbench.harness.probe import Axis, Probe
 from microbench.suites.gemm.backend import (
     LARGEST_DIMENSION,
-    LONGEST_LAUNCH_S,
     LOWEST,
     Candidate,
     tensor_limit,
     with_usable,
 )
 from microbench.suites.gemm.cute import MULTIPLES
-from microbench.suites.gemm.model import is_emulated
+from microbench.suites.gemm.model import is_emulated, limiting_dtype
 from microbench.suites.gemm.operands import cold_copies
 from microbench.suites.moe.metrics import NEEDS, RECORDED
 from microbench.suites.moe.model import ROUTINGS, Grouped
@@ -77,7 +74,7 @@ class MoeBackend(Probe):
         grouped, device = Grouped.of(axes), bench.device
         copies = cold_copies(grouped.weight_bytes, device.l2_bytes)
         bench.require_memory(memory_need(grouped, copies) + self.scratch_bytes)
-        _allow_time(grouped, bench)
+        bench.require_time(grouped.operations, limiting_dtype(grouped.dtype, device.arch))
         bench.result.emulated = is_emulated(grouped.dtype, device.arch)
 
         operands = Operands(bench, grouped, copies)
@@ -104,15 +101,3 @@ class MoeBackend(Probe):
         bench.record_rate("bandwidth", timing, grouped.weight_bytes, "GB/s", limits.dram(device))
         tensor = tensor_limit(grouped.dtype, device, timing.clock_mhz)
         bench.record_rate("throughput", timing, grouped.operations, "TFLOP/s", tensor)
-
-
-def _allow_time(grouped: Grouped, bench: Bench) -> None:
-    """Warns the watchdog of a long launch, which may run at a quarter of the limit."""
-    limit = tensor_limit(grouped.dtype, bench.device, bench.device.max_sm_clock_mhz)
-    seconds = grouped.operations / (limit.value * 1e12) if limit else 0
-    if seconds > LONGEST_LAUNCH_S:
-        raise Skip(
-            f"one launch would take at least {math.floor(seconds)} s; "
-            f"the limit is {LONGEST_LAUNCH_S:.0f} s"
-        )
-    bench.timer.extend_watchdog(2 * 4 * seconds)

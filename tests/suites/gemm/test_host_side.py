@@ -103,10 +103,9 @@ def test_what_cannot_run_is_skipped_with_the_need_and_the_limit(measure):
         measure(H100, cache="cold")
 
 
-def test_a_pilot_skips_a_shape_that_would_take_too_long(measure, monkeypatch):
-    monkeypatch.setattr(backend, "PILOT_DIMENSION", 32)
-    with pytest.raises(Skip, match="one launch would take about 14 s; the limit is 10 s"):
-        measure(RTX_PRO_6000, dtype="fp64")
+def test_a_shape_that_would_take_too_long_is_skipped_before_any_work(measure):
+    with pytest.raises(Skip, match="one launch would take at least 47 s; the limit is 10 s"):
+        measure(RTX_PRO_6000, free=2**36, dtype="fp64", m=2**15, n=2**15, k=2**15)
 
 
 def test_cold_weights_are_four_times_the_l2_and_held_to_the_pins():

@@ -36,8 +36,7 @@ def measure(monkeypatch):
 
 
 @pytest.mark.parametrize("refused", [[0], [1], [0, 2]])
-def test_a_refused_algorithm_leaves_the_race_to_the_others(measure, monkeypatch, refused):
-    monkeypatch.setattr(backend, "PILOT_DIMENSION", 64)
+def test_a_refused_algorithm_leaves_the_race_to_the_others(measure, refused):
     result = measure(H100, refusals=dict.fromkeys(refused, NOT_SUPPORTED), m=160)
     assert result.metric("time").value == pytest.approx(0.2e6)
     assert result.details["refused_algorithms"] == len(refused)

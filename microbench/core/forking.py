@@ -8,7 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
 MOST_PROCESSES = 12
-Item, Value = TypeVar("Item"), TypeVar("Value")
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 _work: Callable[[int], Any]  # Set only in a fork.
 
 

@@ -25,10 +25,15 @@ from microbench.harness.stopwatch import SM_SLOTS, Lap
 from microbench.harness.timing import Timer, Timing
 from microbench.runner.plan import Plan, kernels_of, skip_reason
 from microbench.suites.bandwidth.sequence import Sequence
+from microbench.suites.stress import load, region
 from microbench.suites.topology import locality
 
 # Ragged in every dimension, and one for each set of tile configurations.
 GEMM_SHAPES = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
+# The stress suite has no axes for its sizes, since a user should test all that there is.
+SMALL_STRESS = {"stress.memory": {"patterns": 1}, "stress.soak": {"seconds": 2}}
+region.CHUNK_BYTES, region.RESERVE_BYTES = 4 * MIB, MEMORY_RESERVE + 148 * MIB
+load.GEMM = load.GEMM._replace(m=512, n=512, k=512)
 
 
 class Once(Timer):
@@ -98,7 +103,7 @@ def launch_all(name):
                 bench.timer = Once(**vars(bench.timer))
                 probe = all_probes()[case.probe]
                 measure = launch_locality if probe.name == locality.Locality.name else probe.measure
-                measure(case.axes, bench)
+                measure(case.axes | SMALL_STRESS.get(case.probe, {}), bench)
                 gpu.wait()
             except Skip as skip:
                 outcome = f"skipped: {skip}"

@@ -27,6 +27,7 @@ def command(
     from microbench.cli import parents
     from microbench.comparison import with_distinct_names
     from microbench.report import page
+    from microbench.report.fleet import node_charts
     from microbench.report.fleet import page as fleet_page
     from microbench.report.sections import sections
     from microbench.results import run_sets
@@ -38,7 +39,8 @@ def command(
     if fleet:
         cards, unread = scrubber.cards(named)
         left_out = scrubber.left_out(unread, absent)
-        html, pictures = fleet_page.render(cards, left_out, with_files=bool(figures))
+        together = node_charts.draw(named, scrubber, bool(figures))
+        html, pictures = fleet_page.render(cards, left_out, bool(figures), together=together)
     else:
         resolved, unread = run_sets.in_full(named)
         resolved = with_distinct_names(scrubber.sources(resolved))

@@ -34,6 +34,12 @@ MOST_VALUES_SHOWN = 12
     metavar="N|UUID|all",
     help="By CUDA's number or by UUID; several as 0,2.  [default: 0]",
 )
+@click.option(
+    "--expect",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="End with each node's verdict, and fail one with fewer than N cards.",
+)
 @click.option("--out", type=options.PATH, metavar="DIR", help="[default: runs/DEVICE-TIMESTAMP]")
 @click.option("--resume", type=options.PATH, metavar="DIR", help="Finish an interrupted run.")
 @click.option("--kernels", type=options.PATH, metavar="DIR", help="Use `microbench build`'s.")
@@ -63,6 +69,7 @@ def command(
     dtype: str | None,
     kv_dtype: str | None,
     devices: tuple[str, ...],
+    expect: int | None,
     out: Path | None,
     resume: Path | None,
     kernels: Path | None,
@@ -95,6 +102,8 @@ def command(
     elif not several:
         wanted = next(iter(device.names(wanted)), wanted)
 
+    if expect and not several:
+        raise UsageError("--expect counts the cards of a node, so it goes with --device all.")
     if slurm and device.names(wanted) != [device.ALL]:
         raise UsageError("A job on Slurm measures every GPU that it is given: leave out --device.")
     asked = ModelRun.of(model, dtype, kv_dtype, tp)
@@ -118,6 +127,7 @@ def command(
             return
 
         from microbench import api
+        from microbench.cli import verdict
         from microbench.report.findings import print_table
         from microbench.results import folder
 
@@ -128,13 +138,17 @@ def command(
             runs = api.run_many(suites, devices=wanted, slurm=slurm, **common)
             _summarise(runs)
             _ask_for_results((folder.read(o.path) for o in runs._outcomes if o.path), runs.path)
-            raise SystemExit(1 if runs.problems else 0)
+            infos = (folder.read_info(each.path) for each in runs._outcomes if each.path)
+            judged = expect or any(info.config.verdict for info in infos)
+            rejected = judged and not verdict.accepts_nodes(runs.path, expect)
+            raise SystemExit(1 if rejected or runs.problems else 0)
         source = api.run(suites, device=wanted, **common)._source
         assert source.run
         print_table(source)
         options.echo(f"Report: {source.run.path / 'report.html'}")
         _ask_for_results([source.run], source.run.path)
-        if source.run.with_status("failed"):
+        rejected = source.run.info.config.verdict and not verdict.accepts_card(source)
+        if rejected or source.run.with_status("failed"):
             raise SystemExit(1)
 
 

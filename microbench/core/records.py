@@ -174,6 +174,7 @@ class Config(Record, kw_only=True):
     cases: list[Case]
     text: str = ""  # A user's own file, so that others can reproduce the run.
     model_run: dict[str, Any] = {}  # For `run --model`: its sizes, `tp` and `kv_dtype`.
+    verdict: bool = False  # Whether `run` ends with the health check.
 
 
 class RunInfo(Record, kw_only=True):

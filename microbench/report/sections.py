@@ -4,7 +4,7 @@ import pkgutil
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,12 +35,16 @@ class Section:
 
 
 def sections(
-    sources: Sequence[Source], with_files: bool = False, in_parallel: bool = False
+    sources: Sequence[Source],
+    with_files: bool = False,
+    in_parallel: bool = False,
+    only: Collection[str] = (),
 ) -> list[Section]:
+    """Of every suite, unless `only` names some."""
     names = {each.suite for source in sources for each in (*source.findings, *source.curves)}
     stored = [source.run.info.declarations for source in sources if source.run]
     suites = []
-    for name in sorted(names | registry.suites().keys(), key=registry.suite_rank):
+    for name in sorted(only or names | registry.suites().keys(), key=registry.suite_rank):
         suite = registry.described(name, stored)
         if name == SUITE and any(map(calls.timed_cases, sources)):
             suite = Suite(name, title=TITLE, method=METHOD, charts=calls.charts)

@@ -50,10 +50,12 @@ class ConfigFile:
     sampling: Sampling
     sweeps: list[Sweep]
     text: str  # Empty for a preset.
+    verdict: bool = False  # Whether `run` ends with the health check.
 
 
 class _Document(msgspec.Struct):
     description: str = ""
+    verdict: bool = False
     sampling: Sampling = msgspec.field(default_factory=Sampling)
     sweep: list[dict[str, Any]] = []
 
@@ -80,9 +82,8 @@ def load(name: str | Path) -> ConfigFile:
         raise UsageError(f"In {path}: lists or tables are nested too deeply.") from None
     except (ValueError, UsageError) as error:  # TOML's errors and msgspec's are ValueErrors.
         raise UsageError(f"In {path}: {error}") from error
-    if preset:
-        return ConfigFile(path.stem, document.description, document.sampling, sweeps, "")
-    return ConfigFile(path.name, document.description, document.sampling, sweeps, text)
+    name, text = (path.stem, "") if preset else (path.name, text)
+    return ConfigFile(name, document.description, document.sampling, sweeps, text, document.verdict)
 
 
 def _lower_keys(value: Any) -> Any:

@@ -93,7 +93,13 @@ class Plan:
         file = self._config
         name, stored = (model.model.name, model.to_store()) if model else (file.name, {})
         return Config(
-            name=name, sampling=file.sampling, cases=ordered, text=file.text, model_run=stored
+            name=name,
+            sampling=file.sampling,
+            cases=ordered,
+            text=file.text,
+            model_run=stored,
+            # A part of the config is too little to accept a card on.
+            verdict=file.verdict and not (self._suites or self._probes),
         )
 
     @property

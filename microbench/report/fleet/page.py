@@ -13,6 +13,7 @@ from microbench.health.survey import Distribution, Model
 from microbench.report import health, page
 from microbench.report.chart import Picture
 from microbench.report.fleet import figure
+from microbench.report.sections import Section
 from microbench.report.tables import as_csv
 from microbench.results.run_sets import Unread
 
@@ -37,6 +38,7 @@ def render(
     unread: Sequence[Unread],
     with_files: bool = False,
     site: page.Site | None = None,
+    together: Sequence[Section] = (),
 ) -> Page:
     models = survey.models(cards)
     pictures = [
@@ -48,6 +50,7 @@ def render(
         models=list(zip(models, pictures, strict=True)),
         members=[member for model in models for member in model.members],
         unread=unread,
+        together=together,
         site=site,
         csv=_csv(models),
         titles={name: registry.described(name).title for name in registry.suites()},
@@ -60,7 +63,7 @@ def render(
         trouble=health.trouble,
         no_cause=health.NO_CAUSE,
     )
-    return Page(html, [picture for picture in pictures if picture])
+    return Page(html, [picture for picture in pictures if picture] + page.pictures(list(together)))
 
 
 def bars(distribution: Distribution) -> list[Bar]:

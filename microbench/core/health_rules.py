@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -46,7 +46,7 @@ class HeldTo(Struct, frozen=True):
     share: float
 
 
-class Tolerated(NamedTuple):
+class Tolerated(Struct, frozen=True):
     """The amounts of something bad, in its own unit, over which a card warns and fails."""
 
     warn: float

@@ -31,7 +31,7 @@ def _verdicts(run: Run) -> Iterator[Verdict]:
         for metric in run.declared(probe).metrics:
             if metric.key == name and (tolerated := metric.health.tolerated):
                 most = max(each.value for _, each, _ in entries)
-                outcome = graded(most, *tolerated)
+                outcome = graded(most, tolerated.warn, tolerated.fail)
                 found = f"{metric.title}: {quantity(most, metric.unit)}"
                 if outcome != "pass":
                     bound = quantity(getattr(tolerated, outcome), metric.unit)

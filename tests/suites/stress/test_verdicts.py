@@ -7,11 +7,12 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from microbench.core import arch, limits
+from microbench.core import arch, limits, registry
 from microbench.core.health_rules import CARDS_AT_ONCE
 from microbench.harness.telemetry import MemoryErrors
 from microbench.report import chart
-from microbench.results import sources
+from microbench.report.privacy import Scrubber
+from microbench.results import folder, sources
 from microbench.runner import parent
 from microbench.runner.plan import Plan, kernels_of
 from microbench.suites.stress import charts
@@ -130,6 +131,15 @@ def test_charts_show_every_card_of_a_node_and_the_one_that_failed_too(node):
 def test_the_report_of_a_node_has_its_soaks_together(cli, node, tmp_path):
     assert cli("report", node, "-o", tmp_path / "n.html").exit_code == 0
     assert "thermal slowdown on gpu2" in (tmp_path / "n.html").read_text()
+
+
+def test_a_run_with_its_declarations_can_be_scrubbed_for_its_own_report(card, tmp_path):
+    run = card(tmp_path / "run", seconds=5)
+    stored = registry.stored(run.probes_run)
+    folder.write_info(run.path, replace(run.info, declarations=stored))
+    (shared,) = Scrubber.of([]).sources([sources.resolve(run.path)])
+    assert shared.curves_of("stress.timeline.rate")
+    assert shared.run.info.declarations["stress"].probes == stored["stress"].probes
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_100", "sm_120"])

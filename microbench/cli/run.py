@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 COUNTS = ("ok", "skipped", "failed", "not run")
 MOST_VALUES_SHOWN = 12
+VERDICT_LINES = 28  # Of the screen, for a run that ends with a health check.
+FIRST_CARDS, MOST_PROBLEM_LINES = 16, 5
 
 
 @click.command("run")
@@ -128,7 +130,7 @@ def command(
 
         from microbench import api
         from microbench.cli import verdict
-        from microbench.report.findings import print_table
+        from microbench.report import summary
         from microbench.results import folder
 
         common: dict[str, Any] = {"probe": probes, "config": config, "set": overrides}
@@ -136,18 +138,23 @@ def command(
         common |= {"model": model, "tp": tp, "dtype": dtype, "kv_dtype": kv_dtype}
         if several:
             runs = api.run_many(suites, devices=wanted, slurm=slurm, **common)
-            _summarise(runs)
-            _ask_for_results((folder.read(o.path) for o in runs._outcomes if o.path), runs.path)
+            recorded = (folder.read(each.path) for each in runs._outcomes if each.path)
+            request = _request_for_results(recorded, runs.path)
             infos = (folder.read_info(each.path) for each in runs._outcomes if each.path)
             judged = expect or any(info.config.verdict for info in infos)
+            _summarise(runs, spare=len(request) + (VERDICT_LINES if judged else 0))
+            _say(request)
             rejected = judged and not verdict.accepts_nodes(runs.path, expect)
             raise SystemExit(1 if rejected or runs.problems else 0)
         source = api.run(suites, device=wanted, **common)._source
         assert source.run
-        print_table(source)
-        options.echo(f"Report: {source.run.path / 'report.html'}")
-        _ask_for_results([source.run], source.run.path)
-        rejected = source.run.info.config.verdict and not verdict.accepts_card(source)
+        path, judged = source.run.path, source.run.info.config.verdict
+        request = _request_for_results([source.run], path)
+        spare = 1 + len(request) + (VERDICT_LINES if judged else 0)
+        summary.show(source, shlex.quote(str(path)), spare)
+        options.echo(f"Report: {path / 'report.html'}")
+        _say(request)
+        rejected = judged and not verdict.accepts_card(source)
         if rejected or source.run.with_status("failed"):
             raise SystemExit(1)
 
@@ -166,36 +173,53 @@ def _explain_assignments(plan: "Plan") -> None:
         options.warn(f"--set {axis} is taken as {listed}.")
 
 
-def _ask_for_results(runs: "Iterable[Run]", path: Path) -> None:
+def _request_for_results(runs: "Iterable[Run]", path: Path) -> list[str]:
+    """Its lines. A command stays on one, so that it can be copied."""
+    from microbench.report import screen
     from microbench.results import coverage
 
-    if words := coverage.closing(runs, path):
-        click.echo(words, err=True)
+    words, _, command = coverage.closing(runs, path).partition("\n")
+    return [*map(str, screen.wrapped(words, screen.width())), command] if words else []
 
 
-def _summarise(runs: "Runs") -> None:
-    from microbench.report.tables import Table, printable, stdout
+def _say(lines: list[str]) -> None:
+    for line in lines:
+        click.echo(line, err=True)
+
+
+def _summarise(runs: "Runs", spare: int) -> None:
+    """On one screen, less `spare` lines. If not every GPU has room, those in trouble come first."""
+    from microbench.report import screen
+    from microbench.report.screen import LINES, Part
+    from microbench.report.tables import Table, printable
     from microbench.runner.execute import resume_command
 
-    console, outcomes, path = stdout(), runs._outcomes, shlex.quote(str(runs.path))
-    rows = [
-        (each.name, each.uuid_start, each.device, *map(str, each.counts or [""] * len(COUNTS)))
-        for each in outcomes
-        if each.uuid_start
-    ]
-    if rows:
-        console.print(Table(("run", "UUID", "GPU", *COUNTS), rows, COUNTS).terminal())
-    for each in outcomes:
-        if each.problem:
-            console.print(printable(f"{each.name}: {each.problem}"), style="red", soft_wrap=True)
-    whole = sum(not each.problem for each in outcomes)
-    lines = [f"{whole} of {len(rows)} GPUs finished with no failed case."] if rows else []
-    if nodes := len(outcomes) - len(rows):
+    width, outcomes, path = screen.width(), runs._outcomes, shlex.quote(str(runs.path))
+    cards = [each for each in outcomes if each.uuid_start]
+
+    def table(count: int) -> list[screen.Line]:
+        chosen = sorted(cards, key=lambda each: not each.problem)[:count]
+        rows = [
+            (each.name, each.uuid_start, each.device, *map(str, each.counts or [""] * len(COUNTS)))
+            for each in cards
+            if each in chosen
+        ]
+        more = [f"and {len(cards) - count} more GPUs"] if cards[count:] else []
+        counted = Table(("run", "UUID", "GPU", *COUNTS), rows, COUNTS)
+        return [*screen.table_lines(counted, width), *more]
+
+    texts = [f"{each.name}: {each.problem}" for each in outcomes if each.problem]
+    problems = [screen.wrapped(text, width, MOST_PROBLEM_LINES, "red") for text in texts]
+    whole = sum(not each.problem for each in cards)
+    lines = [f"{whole} of {len(cards)} GPUs finished with no failed case."] if cards else []
+    if nodes := len(outcomes) - len(cards):
         lines.append(f"{nodes} {'node' if nodes == 1 else 'nodes'} did not finish.")
     if not all(each.finished for each in outcomes):
         lines.append(f"To go on: {resume_command(runs.path)}")
     if any(each.path for each in outcomes):
         lines.append(f"Health:   microbench check {path}")
         lines.append(f"Report:   microbench report {path} -o fleet.html")
-    for line in lines:
-        options.echo(printable(line))
+    counts, troubles = Part(len(cards), table), Part.listed(problems, "problems")
+    parts = [counts, troubles, Part.whole([*map(printable, lines)])]
+    screen.fit(parts, [(counts, FIRST_CARDS), (troubles, LINES), (counts, LINES)], LINES - spare)
+    screen.show(parts)

@@ -1,6 +1,6 @@
 """What a suite says of itself. Generic code knows a number's meaning from these classes alone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -45,6 +45,7 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     spread: Spread = Spread()
     health: Health = Health()
     headline: bool = False
+    restates: str = ""  # The key of the same figure in another unit, whose row it shares.
     x: tuple[str, str] | None = None  # For a curve, the name and unit of its horizontal axis.
     # Conditions under which a figure is another quantity, which gets no ratio to this one. Each
     # has the spellings of its usual value, which also holds for a figure that does not state it.
@@ -105,6 +106,8 @@ class Suite:
     # What to do, in whole sentences that are computed from a source, the most useful first. They
     # open the suite in a report and in `show`. Where the data does not decide, it yields nothing.
     advice: Callable[["Source"], Iterable[str]] | str | None = None
+    # By case id, the share of its roof that the suite's charts show. Exports get the same.
+    shares_of_roof: Callable[["Run"], Mapping[str, float]] | None = None
     # Tables that sum up many cases, which follow the advice.
     tables: Callable[["Source"], Iterable["Shown"]] | str | None = None
     # The few figures that a report opens with. Each is the first of its keys that the source has.

@@ -1,13 +1,18 @@
 """What a source says first: its key figures, its health, and each suite's advice and tables."""
 
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeVar
 
 from microbench.core import registry
 from microbench.core.declarations import Suite
 from microbench.core.errors import UsageError
-from microbench.report.tables import Shown
+from microbench.core.ratings import is_rating
+from microbench.core.units import quantity
+from microbench.health import card, check
+from microbench.health.verdict import Assessment
+from microbench.report.health import trouble
+from microbench.report.tables import Shown, Table
 from microbench.results.source import Finding, Source
 
 KEY_FIGURES = 8  # Other headlines make up this number.
@@ -50,25 +55,67 @@ def of_suite(source: Source, suite: Suite) -> Answer:
     return Answer(suite, advice, _said(suite.tables, suite, source))
 
 
-def of_source(source: Source) -> list[Answer]:
-    return [of_suite(source, suite) for suite in suites_of(source)]
-
-
-def is_own(finding: Finding, source: Source) -> bool:
-    """A device's source holds our run and what others published. The run speaks first."""
-    return bool(finding.cases) or not source.run
+def of_source(source: Source, names: Collection[str] = ()) -> list[Answer]:
+    """With no names, of every suite."""
+    return [of_suite(source, s) for s in suites_of(source) if not names or s.name in names]
 
 
 def key_figures(source: Source) -> list[Finding]:
+    """With a run, they are its own, and never what others have published of the device."""
     first: dict[str, Finding] = {}
-    for finding in source.findings:
-        if is_own(finding, source) and not (finding.doubtful or finding.disputed):
-            first.setdefault(finding.key, finding)
-    chosen: dict[str, Finding] = {}
-    for keys in (keys for suite in suites_of(source) for keys in suite.key_figures):
-        if key := next((key for key in keys if key in first and first[key].value), None):
-            chosen[key] = first[key]
+    for each in source.findings:
+        if each.value and (each.cases or not source.run) and not (each.doubtful or each.disputed):
+            first.setdefault(each.key, each)
+    places: dict[str, str] = {}  # The suite that each key stands with.
+    for suite in registry.suites().values():
+        for keys in suite.key_figures:
+            # Which of them leads may depend on the card, as its headlines show.
+            if present := [key for key in keys if key in first]:
+                places[max(present, key=lambda key: _leads(first[key]))] = suite.name
     for key, finding in first.items():
-        if finding.headline and finding.value and len(chosen) < KEY_FIGURES:
-            chosen.setdefault(key, finding)
-    return sorted(chosen.values(), key=lambda finding: registry.suite_rank(finding.suite))
+        if finding.headline and len(places) < KEY_FIGURES:
+            places.setdefault(key, finding.suite)
+    return [first[key] for key in sorted(places, key=lambda key: registry.suite_rank(places[key]))]
+
+
+def _leads(finding: Finding) -> bool:
+    return finding.headline and not is_rating(finding.key)
+
+
+def health(source: Source) -> Assessment | None:
+    """What `check` says of this run alone, if anything in it can be checked."""
+    summary = card.of_source(source) if source.run else None
+    if not isinstance(summary, card.RunSummary):
+        return None
+    (assessed,) = check.of_cards([summary])
+    return assessed if isinstance(assessed, Assessment) else None
+
+
+def _title(key: str) -> str:
+    return declared.title if (declared := registry.finding(key)) else key
+
+
+def health_table(assessed: Assessment) -> Table:
+    """Every test, the worst first."""
+    passed = [each for each in assessed.verdicts if each.outcome == "pass"]
+    rows = [
+        (
+            *(each.outcome, _title(each.key)),
+            *("" if v is None else quantity(v, each.unit) for v in (each.value, each.expected)),
+            each.against,
+        )
+        for each in (*assessed.troubles, *passed)
+    ]
+    return Table(("result", "test", "value", "expected", "from"), rows, ("value", "expected"))
+
+
+def health_text(assessed: Assessment) -> str:
+    """What follows the verdict's word."""
+    tests, troubles = len(assessed.verdicts), assessed.troubles
+    if not troubles:
+        return f"{tests} {'test' if tests == 1 else 'tests'} passed."
+    worst = troubles[0]
+    said = trouble(worst).replace(worst.key, _title(worst.key))
+    causes = "; ".join(assessed.likely_causes)
+    likely = f" Likely cause: {causes}." if causes else ""
+    return f"{len(troubles)} of {tests} tests did not pass. The worst: {said.rstrip('.')}.{likely}"

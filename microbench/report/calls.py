@@ -1,12 +1,12 @@
 """A user's timed calls: a table of implementation by shape, and the points under their roofs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from microbench.core.records import Axes
 from microbench.core.units import number
-from microbench.report.tables import Table
+from microbench.report.tables import Shown, Table
 from microbench.results import calls
 from microbench.results.calls import TIME, Call
 from microbench.results.source import OWN_HARNESS, Curve, Point, Source
@@ -65,6 +65,12 @@ def tables(source: Source) -> dict[str, Table]:
         cells = [[row[name] for name in columns] for row in rows]
         made[probe] = Table([name.strip() for name in columns], cells, right_aligned=FIGURES)
     return made
+
+
+def shown(source: Source, suites: Collection[str] = ()) -> list[Shown]:
+    """With no suites named, those of every suite."""
+    titled = (Shown(probe, table) for probe, table in tables(source).items())
+    return [each for each in titled if not suites or each.title.partition(".")[0] in suites]
 
 
 def timed_cases(source: Source) -> set[str]:

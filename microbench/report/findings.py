@@ -1,8 +1,8 @@
 """A source's findings, for people and for programs."""
 
 from collections import Counter
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,7 +11,7 @@ from microbench.core.ratings import is_rating
 from microbench.core.records import Axes
 from microbench.core.units import number, quantity, size
 from microbench.report import answers, calls, layers
-from microbench.report.tables import Shown, Table, as_csv, as_json, markdown_text, printable, stdout
+from microbench.report.tables import Table, as_csv, as_json, markdown_text
 from microbench.results.source import Cited, Curve, Finding, Source
 
 COLUMNS = (
@@ -19,7 +19,8 @@ COLUMNS = (
     *("conditions", "share_of_limit", "sm_clock_mhz", "power_w", "method", "url", "warnings"),
     *("harness", "approximate", "measured_on", "disputed", "answer"),
 )
-ROOM_FOR_CITATIONS = 120  # Columns.
+FIGURES = ("value", "of limit")
+Figure = TypeVar("Figure", bound=Cited)
 
 
 def conditions_text(conditions: Axes) -> str:
@@ -76,16 +77,57 @@ def record(finding: Finding) -> dict[str, Any]:
     return _fields(finding) | {"share_of_limit": finding.share_of_limit}
 
 
-def _notes(finding: Finding) -> str:
+class Row(NamedTuple):
+    """A finding, with the same figure in another unit if the source has that too."""
+
+    finding: Finding
+    twin: Finding | None = None
+
+    @property
+    def both(self) -> list[Finding]:
+        return [each for each in self if each]
+
+    @property
+    def shown(self) -> str:
+        return ", ".join(dict.fromkeys(each.shown for each in self.both))
+
+    @property
+    def kind(self) -> str:
+        return " and ".join(dict.fromkeys(map(_kind, self.both)))
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(text for each in self.both for text in each.warnings))
+
+
+def in_rows(findings: Sequence[Finding]) -> list[Row]:
+    """Only one author's figures, under the same conditions, share a row."""
+
+    def place(key: str, finding: Finding) -> tuple[str, ...]:
+        return key, finding.source, finding.measured_on, repr(finding.conditions)
+
+    twins: dict[tuple[str, ...], Finding] = {}
+    for each in findings:
+        if each.meaning.restates:
+            twins.setdefault(place(each.meaning.restates, each), each)
+    rows = [Row(each, twins.pop(place(each.key, each), None)) for each in findings]
+    shared = {id(row.twin) for row in rows}
+    return [row for row in rows if id(row.finding) not in shared]
+
+
+def notes(row: Row) -> list[str]:
+    """Whose it is, its conditions or its method, and its warnings."""
+    finding = row.finding
     own = finding.provenance in ("measured", "derived") and not finding.url
     explained = finding.provenance in ("derived", "spec") or finding.value is None
-    notes = [
+    said = [
         f"measured on {finding.measured_on}" if finding.measured_on else "",
         "a rival figure" if finding.disputed else "",
         finding.method if explained else stated_conditions(finding),
-        *finding.warnings,
+        *row.warnings,
+        "" if own else finding.source,
     ]
-    return "; ".join(filter(None, notes if own else [*notes, finding.source]))
+    return list(filter(None, said))
 
 
 def _points(source: Source) -> list[Finding]:
@@ -113,7 +155,7 @@ def imported_curves(source: Source) -> list[Curve]:
     )
 
 
-def _curve_table(curves: list[Curve]) -> Table:
+def curve_table(curves: list[Curve]) -> Table:
     def span(values: list[float], unit: str) -> str:
         return " to ".join(dict.fromkeys(quantity(each(values), unit) for each in (min, max)))
 
@@ -130,93 +172,51 @@ def _curve_table(curves: list[Curve]) -> Table:
     return Table(("curve", "points", "values", "along", "conditions"), rows, ("points",))
 
 
-def table(source: Source, footnotes: dict[str, int] | None = None) -> Table:
-    """Given `footnotes`, the long notes of cited figures are numbered and gathered there."""
+def or_points(source: Source) -> list[Finding]:
+    """For a table of findings, from which a user's timed calls are apart."""
+    timed = calls.timed_cases(source)
+    return [each for each in source.findings or _points(source) if each.key not in timed]
 
-    def notes(finding: Finding) -> str:
-        if (
-            footnotes is None
-            or not source.findings
-            or not (finding.url or finding.provenance == "published")
-        ):
-            return _notes(finding)
-        index = footnotes.setdefault(_notes(finding), len(footnotes) + 1)
-        return (
-            f"[{index}]{' other edition' if finding.measured_on else ''}"
-            f"{' rival' if finding.disputed else ''}"
-        )
 
+def _keyed_table(findings: list[Finding]) -> Table:
     rows = [
         (
-            finding.key,
-            finding.shown,
-            share_text(finding.share_of_limit),
-            _kind(finding),
-            notes(finding),
+            each.key,
+            each.shown,
+            share_text(each.share_of_limit),
+            _kind(each),
+            "; ".join(notes(Row(each))),
         )
-        for finding in source.findings or _points(source)
+        for each in findings
     ]
-    columns = ("finding", "value", "of limit", "provenance", "conditions")
-    return Table(columns, rows, right_aligned=("value", "of limit"))
+    return Table(("finding", "value", "of limit", "provenance", "conditions"), rows, FIGURES)
 
 
-def remarks(source: Source) -> list[str]:
-    """The source's notes, and what gave no number and why."""
-    cases = source.run.cases if source.run else []
-    causes = Counter((case.status, case.probe, case.reason) for case in cases if case.reason)
-    return source.notes + [
+def causes(source: Source, status: str, suites: Collection[str] = ()) -> list[str]:
+    """What gave no number, and why."""
+    cases = source.run.with_status(status) if source.run else []
+    counts = Counter((c.probe, c.reason) for c in cases if not suites or c.suite in suites)
+    return [
         f"{status.capitalize()} {count} × {probe}: {reason}"
-        for (status, probe, reason), count in sorted(causes.items())
+        for (probe, reason), count in sorted(counts.items())
     ]
+
+
+def remarks(source: Source, suites: Collection[str] = ()) -> list[str]:
+    return [*source.notes, *causes(source, "failed", suites), *causes(source, "skipped", suites)]
 
 
 def heading(source: Source) -> str:
     return source.device if source.name == source.device else f"{source.device} ({source.name})"
 
 
-def _without_calls(source: Source) -> Source:
-    """A user's timed calls have tables of their own."""
-    timed = calls.timed_cases(source)
-    return replace(source, findings=[each for each in source.findings if each.key not in timed])
+def among(figures: Sequence[Figure], suites: Collection[str]) -> list[Figure]:
+    """With no suites named, all."""
+    return [each for each in figures if not suites or each.suite in suites]
 
 
-def _tables(source: Source) -> list[Shown]:
-    return [*layers.shown(source), *(t for each in answers.of_source(source) for t in each.tables)]
-
-
-def print_table(source: Source) -> None:
-    console = stdout()
-    console.print(printable(heading(source)), style="bold")
-    footnotes: dict[str, int] | None = {} if console.width < ROOM_FOR_CITATIONS else None
-    rest, timed = _without_calls(source), calls.tables(source)
-    if rest.findings or not timed:
-        has_figures = rest.findings or rest.curves
-        console.print(table(rest, footnotes).terminal() if has_figures else "No findings.")
-    if curves := imported_curves(source):
-        console.print(_curve_table(curves).terminal())
-    for probe, each in timed.items():
-        console.print(printable(probe), style="bold")
-        console.print(each.terminal())
-    for title, of_layers, legend in _tables(source):
-        console.print(f"\n{printable(title)}", style="bold")
-        console.print(of_layers.terminal())
-        if legend:
-            console.print(legend)
-    for note, index in (footnotes or {}).items():
-        console.print(printable(f"[{index}] {note}"))
-    for remark in remarks(source):
-        console.print(printable(remark))
-
-
-def as_text(source: Source, format: str) -> str:
+def as_text(source: Source, format: str, suites: Collection[str] = ()) -> str:
     """`format` is json, csv or markdown."""
-    if format == "json":
-        findings = [record(finding) for finding in source.findings]
-        document = {"device": source.device, "findings": findings, "notes": remarks(source)}
-        if steps := layers.records(source):
-            document["steps"] = steps
-        curves = [_fields(curve) for curve in imported_curves(source)]
-        return as_json(document | {"curves": curves} if curves else document)
     if format == "csv":
         rows = (
             record(finding)
@@ -225,18 +225,42 @@ def as_text(source: Source, format: str) -> str:
                 "conditions": ";".join(f"{k}={v}" for k, v in finding.conditions.items()),
                 "warnings": "; ".join(finding.warnings),
             }
-            for finding in source.findings or _points(source)
+            for finding in among(source.findings or _points(source), suites)
         )
         return as_csv(("device", *COLUMNS), rows)
-    notes = "".join(f"\n{markdown_text(remark)}\n" for remark in remarks(source))
-    rest, timed = _without_calls(source), calls.tables(source)
-    parts = [table(rest).markdown()] if rest.findings or not timed else []
-    if imported := imported_curves(source):
-        parts.append(_curve_table(imported).markdown())
-    parts += [f"### {markdown_text(probe)}\n\n{each.markdown()}" for probe, each in timed.items()]
-    for title, of_layers, legend in _tables(source):
-        parts += filter(
-            None, (f"### {markdown_text(title)}\n", of_layers.markdown(), legend and f"{legend}\n")
-        )
-    body = "\n".join(parts)
-    return f"## {markdown_text(heading(source))}\n\n{body}{notes}"
+    return _as_json(source, suites) if format == "json" else _as_markdown(source, suites)
+
+
+def _as_json(source: Source, suites: Collection[str]) -> str:
+    said = answers.of_source(source, suites)
+    document = {
+        "device": source.device,
+        "findings": [record(finding) for finding in among(source.findings, suites)],
+        "notes": remarks(source, suites),
+    }
+    if_any = {
+        "advice": {each.suite.name: each.advice for each in said if each.advice},
+        "tables": [
+            {"title": title, "columns": table.columns, "rows": table.rows, "legend": legend}
+            for each in said
+            for title, table, legend in each.tables
+        ],
+        "steps": layers.records(source),
+        "curves": [_fields(curve) for curve in among(imported_curves(source), suites)],
+    }
+    return as_json(document | {name: each for name, each in if_any.items() if each})
+
+
+def _as_markdown(source: Source, suites: Collection[str]) -> str:
+    said, timed = answers.of_source(source, suites), calls.shown(source, suites)
+    found = among(or_points(source), suites)
+    parts = [_keyed_table(found).markdown()] if found or not timed else []
+    if imported := among(imported_curves(source), suites):
+        parts.append(curve_table(imported).markdown())
+    of_layers = [] if suites else layers.shown(source)
+    for title, table, legend in (*timed, *(t for each in said for t in each.tables), *of_layers):
+        parts += [f"### {markdown_text(title)}\n", table.markdown()]
+        parts += [f"{markdown_text(legend)}\n"] if legend else []
+    sentences = [*(text for each in said for text in each.advice), *remarks(source, suites)]
+    parts += [f"{markdown_text(text)}\n" for text in sentences]
+    return "\n".join([f"## {markdown_text(heading(source))}\n", *parts])

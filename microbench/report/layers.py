@@ -1,15 +1,18 @@
 """A run's layers by batch, as tables for the terminal and the page."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from microbench.core.units import number, quantity
-from microbench.prediction.layers import LayerTable, LayerTime, Total, layer_tables
+from microbench.prediction.layers import LayerTable, LayerTime, Step, Total, layer_tables
 from microbench.prediction.model_run import CACHED_TOKENS
 from microbench.report.tables import Shown, Table
 from microbench.results.source import Source
 
 COLUMNS = ("batch", "layer", "times", "µs", "rate", "of roof", "best back end")
+TOTAL = "Total: "
+MOST_ROWS, MOST_COLUMNS = 20, 9  # In brief.
 ROOF = (
     "The roof is this run's DRAM read rate, or the tensor cores' limit at the case's own clock, "
     "whichever binds."
@@ -31,6 +34,44 @@ def shown(source: Source) -> list[Shown]:
         Shown(each.title, _table(each), _legend(each) if each is found[-1] else "")
         for each in found
     ]
+
+
+def in_brief(source: Source) -> list[Shown]:
+    """The tables themselves if they are short, or else all their times in one grid."""
+    whole = shown(source)
+    if sum(len(each.table.rows) for each in whole) <= MOST_ROWS:
+        return whole
+    found = of_source(source)
+    side_by_side = sum(len(table.steps) for table in found) <= MOST_COLUMNS
+    grid: dict[str, dict[str, str]] = defaultdict(dict)
+    columns: dict[str, None] = {}
+    for table in found:
+        for step in table.steps:
+            dtype = "" if table.model_run else step.layers[0].dtype
+            batch = step.batch if table.model_run else f"m={step.batch.partition(' ')[0]}"
+            column = f"{dtype} {batch}".strip() if side_by_side else dtype
+            columns[column] = None
+            for name, cell in _times(table, step):
+                grid[name if side_by_side else f"{name}, {batch}"][column] = cell
+    names = sorted(grid, key=lambda name: not name.startswith(TOTAL))
+    rows = [(name, *(grid[name].get(column, "") for column in columns)) for name in names]
+    title = f"{found[0].title if found[0].model_run else 'Layers'}: µs on the best back end"
+    flagged = any(cell.startswith("*") for row in rows for cell in row[1:])
+    legend = "* Emulated, measured in another dtype, or without some layer." if flagged else ""
+    return [Shown(title, Table(("layer", *columns), rows, list(columns)), legend)]
+
+
+def _times(table: LayerTable, step: Step) -> Iterator[tuple[str, str]]:
+    for total in (each for each in step.totals if each.microseconds):
+        flag = "*" if total.lacks or total.stand_ins else ""
+        yield f"{TOTAL}{total.name}", flag + number(total.microseconds)
+    seen: Counter[str] = Counter()
+    for row in step.layers:
+        name = layer_name(row, table)
+        seen[name] += 1  # One label may be on several shapes.
+        flag = "*" if row.emulated or row.measured_in else ""
+        cell = "none" if row.microseconds is None else flag + number(row.microseconds)
+        yield name if seen[name] == 1 else f"{name} ({seen[name]})", cell
 
 
 def records(source: Source) -> list[dict[str, Any]]:
@@ -99,4 +140,4 @@ def _rows(table: LayerTable) -> Iterator[tuple[str, ...]]:
         for total in step.totals:
             if total.microseconds:
                 time = number(total.microseconds)
-                yield (step.batch, f"Total: {total.name}", "", time, "", "", total_text(total))
+                yield (step.batch, f"{TOTAL}{total.name}", "", time, "", "", total_text(total))

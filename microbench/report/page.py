@@ -17,7 +17,7 @@ from microbench import __version__
 from microbench.core import units
 from microbench.core.files import write_whole
 from microbench.core.records import CaseResult
-from microbench.report import calls, captions, colours, findings, layers
+from microbench.report import answers, calls, captions, colours, findings, layers
 from microbench.report.chart import Picture
 from microbench.report.privacy import Scrubber
 from microbench.report.sections import Section, sections
@@ -25,7 +25,7 @@ from microbench.report.tables import as_csv
 from microbench.results import analysis, folder, measurements, outputs
 from microbench.results.folder import Run
 from microbench.results.run_sets import Named
-from microbench.results.source import Source
+from microbench.results.source import Finding, Source
 
 THEME = {colours.INK: "ink", colours.MUTED: "muted", colours.GRID: "rule", colours.PAPER: "paper"}
 GREY = re.compile(f"(?<=: )({'|'.join(THEME)})")
@@ -52,6 +52,11 @@ def _inline(svg: str, prefix: str) -> Markup:
 
 def _anchor(source: Source, case_id: str) -> str:
     return "case-" + hashlib.sha256(f"{source.name}/{case_id}".encode()).hexdigest()[:10]
+
+
+def _other_unit(source: Source, finding: Finding) -> Finding | None:
+    rows = (row.both for row in findings.in_rows(source.findings) if finding in row.both)
+    return next((each for each in next(rows) if each != finding), None)
 
 
 def _data_url(text: str) -> str:
@@ -84,6 +89,12 @@ def _templates() -> jinja2.Environment:
         stated_conditions=findings.stated_conditions,
         unusual=captions.unusual,
         call_tables=calls.tables,
+        in_rows=findings.in_rows,
+        other_unit=_other_unit,
+        key_figures=answers.key_figures,
+        health=answers.health,
+        health_text=answers.health_text,
+        health_table=answers.health_table,
         shell=shlex.quote,
         inline=_inline,
         data_url=_data_url,
@@ -93,6 +104,7 @@ def _templates() -> jinja2.Environment:
         quantity=units.quantity,
         anchor=_anchor,
         layer_tables=layers.shown,
+        brief_layer_tables=layers.in_brief,
         version=__version__,
         findings_csv=lambda source: findings.as_text(source, "csv"),
         measurements_csv=lambda run: as_csv(*measurements.table(run)),

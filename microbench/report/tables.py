@@ -42,6 +42,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     right_aligned: Collection[str] = ()
+    wraps: bool = False  # Whether the first column may, which it must not if it holds keys.
 
     def terminal(self) -> RichTable:
         table = RichTable(
@@ -52,7 +53,7 @@ class Table:
             table.add_column(
                 Text(printable(column)),
                 justify="right" if right else "left",
-                no_wrap=right or index == 0,
+                no_wrap=right or (index == 0 and not self.wraps),
                 overflow="fold",
             )
         for row in self.rows:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from microbench.core.records import Axes, CaseResult, Measurement
-from microbench.core.registry import suite_of
+from microbench.core.registry import suite_of, suites
 from microbench.results.folder import Run
 from microbench.results.source import Cited, Source
 
@@ -11,7 +11,7 @@ BEFORE_AXES = ("run", "device", "suite", "probe", "case")
 AFTER_AXES = (
     *("metric", "value", "unit", "ci_low", "ci_high", "samples", "status", "reason"),
     *("provenance", "emulated", "sm_clock_mhz", "power_w", "throttle"),
-    *("limit", "share_of_limit", "stop", "label"),
+    *("limit", "share_of_limit", "stop", "label", "share_of_roof"),
 )
 CITATION = ("source", "harness", "url", "method", "approximate", "measured_on", "disputed")
 _FIXED = {*BEFORE_AXES, *AFTER_AXES}
@@ -40,7 +40,7 @@ def _measured(metric: Measurement) -> Row:
     }
 
 
-def _rows(run: Run, name: str, case: CaseResult) -> list[Row]:
+def _rows(run: Run, name: str, case: CaseResult, share_of_roof: float | None) -> list[Row]:
     shared = _axis_columns(case.axes) | {
         "run": name,
         "device": run.info.device.name,
@@ -52,6 +52,7 @@ def _rows(run: Run, name: str, case: CaseResult) -> list[Row]:
         "provenance": "measured",
         "emulated": case.emulated,
         "label": case.label or None,
+        "share_of_roof": share_of_roof,
     }
     metrics = case.metrics if case.status == "ok" else []
     return [shared | _measured(metric) for metric in metrics] or [shared]
@@ -98,8 +99,11 @@ def of_source(source: Source) -> tuple[list[str], list[Row]]:
 
 
 def table(run: Run) -> tuple[list[str], list[Row]]:
-    name = run.name
-    return _aligned([row for case in run.cases for row in _rows(run, name, case)], AFTER_AXES)
+    name, shares = run.name, dict[str, float]()
+    for suite in suites().values():
+        shares |= suite.shares_of_roof(run) if suite.shares_of_roof else {}
+    rows = [row for case in run.cases for row in _rows(run, name, case, shares.get(case.id))]
+    return _aligned(rows, AFTER_AXES)
 
 
 def _aligned(rows: list[Row], after_axes: tuple[str, ...]) -> tuple[list[str], list[Row]]:

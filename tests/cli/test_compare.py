@@ -121,7 +121,8 @@ def test_list_devices_names_the_catalogue(cli):
 
 
 def test_a_catalogue_device_shows_exports_and_loads(cli):
-    shown = cli("show", "RTX", "Pro", "6000").stdout
+    assert "published, other edition" in cli("show", "RTX", "Pro", "6000").stdout
+    shown = cli("show", "RTX", "Pro", "6000", "--all").stdout
     assert "measured on RTX PRO 6000 Workstation" in shown
     exported = list(csv.DictReader(io.StringIO(cli("export", "B200").stdout)))
     assert {row["provenance"] for row in exported} == {"published", "spec", "derived"}
@@ -129,10 +130,3 @@ def test_a_catalogue_device_shows_exports_and_loads(cli):
     loaded = microbench.load("B200")
     assert len(loaded.measurements) == len(exported)
     assert "gemm.nvfp4.peak" in set(loaded.findings.key)
-
-
-def test_a_narrow_terminal_shows_citations_as_footnotes(cli, monkeypatch):
-    monkeypatch.setattr("microbench.report.tables.UNWRAPPED", 80)
-    shown = cli("show", "RTX", "Pro", "6000").stdout
-    assert "[1] ecc on; aidxhxr" in shown
-    assert "] measured on RTX PRO 6000 Workstation" in shown

@@ -41,7 +41,7 @@ def test_show_json_has_the_promised_shape(cli, run):
 
 @pytest.mark.parametrize("format", ["table", "csv", "markdown"])
 def test_show_gives_each_value_with_its_provenance(cli, run, format):
-    lines = cli("show", run, "--format", format).stdout.splitlines()
+    lines = cli("show", run, "--all", "--format", format).stdout.splitlines()
     (line,) = (line for line in lines if "gemm.bf16.peak" in line)
     assert "800" in line
     assert "measured" in line

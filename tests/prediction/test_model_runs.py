@@ -166,7 +166,7 @@ def test_a_row_has_the_best_back_end_and_its_share_of_the_roof_that_binds(tmp_pa
 def test_the_table_is_in_the_terminal_and_in_data(tmp_path, cli):
     recorded(tmp_path / "run", planned("llama-3.1-8b", tp=2), by_backend)
     for format in ("table", "markdown"):
-        text = cli("show", tmp_path / "run", "--format", format).stdout
+        text = cli("show", tmp_path / "run", "--all", "--format", format).stdout
         assert "llama-3.1-8b in bf16, tp 2" in text
         assert text.count("LM head") == text.count("Total: step") == len(STEPS)
     steps = json.loads(cli("show", tmp_path / "run", "--format", "json").stdout)["steps"]
@@ -179,7 +179,7 @@ def test_the_table_is_on_the_page_with_nothing_private(tmp_path, cli):
     recorded(tmp_path / "run", planned(path), by_backend)
     assert cli("report", tmp_path / "run", "-o", tmp_path / "page.html").exit_code == 0
     html = (tmp_path / "page.html").read_text()
-    assert html.count("<td>Total: step</td>") == len(STEPS)
+    assert html.count("<td>Total: step</td>") == 1 + len(STEPS)
     assert "example.com" not in html
 
 

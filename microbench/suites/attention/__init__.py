@@ -24,6 +24,12 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    shares_of_roof=findings.shares_of_roof,
+    advice=f"{__name__}.advice:advice",
+    key_figures=(
+        ("attention.prefill.bf16.peak", "attention.prefill.bf16.standard"),
+        ("attention.decode.bf16.peak", "attention.decode.bf16.standard"),
+    ),
     title="Attention",
     method=METHOD,
     order=70,

@@ -34,6 +34,14 @@ def dram_read(run: Run) -> Reading | None:
     return highest(readings(run, "bandwidth.dram", "bandwidth", op="read"))
 
 
+def shares_of_roof(run: Run) -> dict[str, float]:
+    """Of the decode cases, whose roof is the DRAM read rate."""
+    if not (dram := dram_read(run)):
+        return {}
+    found = (step for probe in USUAL_PAGES for step in steps(run, probe))
+    return {step.case.id: round(step.value / dram.value, 4) for step in found}
+
+
 def _best_step(run: Run, probe: str, **axes: Scalar) -> Reading | None:
     found = steps(run, probe, **axes)
     return highest(

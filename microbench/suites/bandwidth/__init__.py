@@ -1,5 +1,6 @@
 """How fast each level of memory moves data."""
 
+from microbench.core import ratings
 from microbench.core.declarations import Suite, Wording
 from microbench.suites.bandwidth import findings
 from microbench.suites.bandwidth.caches import L1, L2
@@ -27,6 +28,11 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    advice=f"{__name__}.advice:advice",
+    key_figures=(
+        ("bandwidth.dram_read", "bandwidth.dram_stream", "bandwidth.dram_copy", ratings.DRAM),
+        ("bandwidth.l2",),
+    ),
     title="Bandwidth",
     method=METHOD,
     order=20,

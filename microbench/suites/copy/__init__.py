@@ -30,6 +30,7 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    advice=f"{__name__}.advice:advice",
     title="Copies into shared memory",
     method=METHOD,
     order=40,

@@ -30,6 +30,13 @@ SUITE = Suite(
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
     tables=f"{__name__}.against_library:tables",
+    shares_of_roof=findings.shares_of_roof,
+    advice=f"{__name__}.advice:advice",
+    key_figures=(
+        ("gemm.bf16.peak", "spec.bf16"),
+        ("gemm.fp8.peak", "gemm.fp8.row_scaled", "spec.fp8"),
+        ("gemm.nvfp4.peak", "spec.nvfp4"),
+    ),
     title="GEMM",
     method=METHOD,
     order=60,

@@ -132,5 +132,10 @@ def findings(run: Run) -> list[Finding]:
     return found + [ridge for roofline in _rooflines(run) if (ridge := roofline.ridge())]
 
 
+def shares_of_roof(run: Run) -> dict[str, float]:
+    shares = ((r.case.id, each.share_of_roof(r)) for each in _rooflines(run) for r in each.rates)
+    return {case: round(share, 4) for case, share in shares if share is not None}
+
+
 def curves(run: Run) -> list[Curve]:
     return [curve for roofline in _rooflines(run) for curve in roofline.curves()]

@@ -24,6 +24,7 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    advice=f"{__name__}.advice:advice",
     title="Instructions",
     method=METHOD,
     order=55,

@@ -28,11 +28,17 @@ METRICS = (
         for name, title in _LATENCIES.items()
     ),
     *(
-        latency(f"latency.{name}_ns", title, unit="ns", headline=name in ("l1", "l2", "dram"))
+        latency(
+            f"latency.{name}_ns",
+            title,
+            unit="ns",
+            headline=name in ("l1", "l2", "dram"),
+            restates=f"latency.{name}",
+        )
         for name, title in _LATENCIES.items()
     ),
     loaded("latency.dram_loaded", _LOADED),
-    loaded("latency.dram_loaded_ns", _LOADED, unit="ns"),
+    loaded("latency.dram_loaded_ns", _LOADED, unit="ns", restates="latency.dram_loaded"),
     undirected("capacity.l1", "L1 capacity", "bytes", headline=True),
     undirected("capacity.l2_near", "Near L2 capacity", "bytes"),
     undirected("capacity.l2", "L2 capacity", "bytes", headline=True),

@@ -28,6 +28,7 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    advice=f"{__name__}.advice:advice",
     title="Tensor cores",
     method=METHOD,
     order=50,

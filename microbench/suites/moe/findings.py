@@ -45,6 +45,12 @@ def share_of_roof(time: Reading, dram: Reading | None) -> float | None:
     return max(tensor, grouped.least_bytes / (dram.value * 1e3) / time.value)
 
 
+def shares_of_roof(run: Run) -> dict[str, float]:
+    dram = highest(readings(run, "bandwidth.dram", "bandwidth", op="read"))
+    times = (time for dtype in NEEDS for time in _recorded(run, "time", dtype))
+    return {t.case.id: round(share, 4) for t in times if (share := share_of_roof(t, dram))}
+
+
 def _point(dram: Reading | None, time: Reading) -> Point:
     conditions = time.axes | {"rows_per_expert": round(Grouped.of(time.axes).mean_rows, 2)}
     if (share := share_of_roof(time, dram)) is not None:

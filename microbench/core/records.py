@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from microbench.core import arch, models
 from microbench.core.declarations import StoredSuite
@@ -144,6 +144,32 @@ class Measurement(Record, kw_only=True):
         return self.limit is not None and self.limit.confirmed and self.above_limit
 
 
+class Wiring(Record, kw_only=True):
+    """One card's links, as NVML gave them at the end of a case that spans cards."""
+
+    active: int | None = None  # Its NVLinks that are up. None if NVML does not know the card.
+    inactive: list[int] = []  # The numbers of the rest. Some models never use all of theirs.
+    to_switch: int = 0  # How many of the active ones lead to an NVSwitch.
+    link_rate: float | None = None  # GB/s of the slowest, one way.
+    nvlinks: list[int] = []  # How many lead to each rank, directly or through switches.
+    pcie: list[str] = []  # The route over PCIe to each rank, such as "PIX" or "SYS".
+    # Damaged transmissions, and times that a link had to be retrained, since the driver loaded.
+    errors: int | None = None
+    recoveries: int | None = None
+    new_errors: int = 0  # Those of the case itself.
+    new_recoveries: int = 0
+
+    def since(self, before: "Wiring") -> "Wiring":
+        def growth(now: int | None, then: int | None) -> int:
+            return 0 if now is None or then is None else max(0, now - then)
+
+        return structs.replace(
+            self,
+            new_errors=growth(self.errors, before.errors),
+            new_recoveries=growth(self.recoveries, before.recoveries),
+        )
+
+
 class CaseResult(Case, kw_only=True):
     status: Status
     reason: str = ""
@@ -156,6 +182,7 @@ class CaseResult(Case, kw_only=True):
     other_processes: int | None = None
     # For a case that spans several GPUs, the `card_id` of each in order of rank.
     cards: list[str] = []
+    wiring: list[Wiring] = []  # Of each of those.
     seconds: float = 0.0
 
     @classmethod

@@ -222,6 +222,12 @@ class Gpu:
                 self._driver.cuCtxSetCurrent(earlier)
 
     @contextmanager
+    def selected(self) -> Iterator[None]:
+        """In a worker with several GPUs, makes this one and our stream on it current."""
+        with self._selected(), self.stream:
+            yield
+
+    @contextmanager
     def borrow(self) -> Iterator[Any]:
         """Makes this GPU, our stream and a memory pool of our own current in CuPy until the block
         ends. It yields the stream that was current, which is the caller's."""

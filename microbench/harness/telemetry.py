@@ -19,6 +19,8 @@ THROTTLE_REASONS = {
 CORRECTED, UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 0, 1, 0, 1
 # NVML_TEMPERATURE_GPU, and NVML_FI_DEV_MEMORY_TEMP.
 CHIP_SENSOR, MEMORY_TEMPERATURE_FIELD = 0, 82
+UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 1, 0, 1
+UNSIGNED_INT = 1  # Of nvmlValueType_t. Other counts have 64 bits.
 MOST_CPUS = 4096
 GEFORCE_BRANDS = ("NVML_BRAND_GEFORCE", "NVML_BRAND_GEFORCE_RTX")
 
@@ -29,6 +31,10 @@ class MemoryErrors(NamedTuple):
     corrected: int | None
     uncorrected: int | None
     remapped_rows: int | None  # Over the card's life, with those that still await a reset.
+def _field_value(field: Any) -> int | None:
+    if field.nvmlReturn:
+        return None
+    return int(field.value.uiVal if field.valueType == UNSIGNED_INT else field.value.ullVal)
 
 
 class Telemetry:
@@ -42,6 +48,7 @@ class Telemetry:
         # Clocks and the link belong to the card that a slice is part of.
         parent = self.mig and self._ask(self._handle, "GetDeviceHandleFromMigDeviceHandle")
         self._card = parent or self._handle
+        self.is_known = bool(self._card)
 
     def _call(self, function: str, *arguments: Any) -> Any:
         try:
@@ -119,6 +126,25 @@ class Telemetry:
         return {
             64 * i + bit for i, mask in enumerate(masks) for bit in range(64) if mask >> bit & 1
         }
+
+    def fields(self, wanted: list[tuple[int, int]]) -> list[int | None]:
+        """The counts of these fields, each with its scope, such as the number of a link."""
+        answers = self._ask(self._card, "GetFieldValues", wanted) if wanted else None
+        return [_field_value(each) for each in answers] if answers else [None] * len(wanted)
+
+    def nvlink(self, query: str, link: int) -> Any:
+        return self._ask(self._card, f"GetNvLink{query}", link)
+
+    def bus_id(self) -> str:
+        info = self._ask(self._card, "GetPciInfo")
+        return str(info.busId).upper() if info else ""
+
+    def common_ancestor(self, other: "Telemetry") -> Any:
+        """How far up the PCIe tree the two cards meet, as an nvmlGpuTopologyLevel_t."""
+        is_another = other._card and other is not self
+        return (
+            self._ask(self._card, "GetTopologyCommonAncestor", other._card) if is_another else None
+        )
 
     def driver_version(self) -> str | None:
         version: str | None = self._call("nvmlSystemGetDriverVersion")

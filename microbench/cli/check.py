@@ -29,22 +29,23 @@ def command(sources: tuple[str, ...], expect: int | None, format: str, everythin
     from microbench.results import run_sets
 
     recorded = parents.nodes(sources)
-    named, absent = parents.expand(sources, may_be_empty=bool(expect and recorded))
+    missing = {path: found for path in recorded if (found := parents.missing(path))}
+    named, absent = parents.expand(sources, may_be_empty=bool((expect and recorded) or missing))
     named = run_sets.each_once(named)
     cards, unread = card.read_all(named) if named else ([], [])
     if expect and (others := [each.argument for each in named if not each.name]):
         raise UsageError(f"--expect counts the runs in a node's folder, and {others[0]} is none.")
     results = [*health.of_cards(cards), *unread]
-    nodes = node.assess(named, recorded, cards, results, expect)
-    short = [each for each in nodes if each.verdict.lacks_cards]
-    if short and not any(isinstance(each, Assessment) for each in results):
+    nodes = node.assess(named, recorded, cards, results, expect, missing)
+    failing = [each for each in nodes if each.verdict.outcome == "fail"]
+    if failing and not any(isinstance(each, Assessment) for each in results):
         healths: list[Assessment] = []
         unread = [each for each in (*results, *absent) if isinstance(each, run_sets.Unread)]
     else:
         healths, unread = run_sets.sorted_out([*results, *absent])
     if format == "json":
         options.echo(as_json(node.with_nodes(healths, nodes)), nl=False)
-        for each in short:
+        for each in failing:
             options.warn(node_line(each))
     else:
         show(healths, nodes, everything)
@@ -52,7 +53,8 @@ def command(sources: tuple[str, ...], expect: int | None, format: str, everythin
     if unfinished := [each.name for each in healths if each.unfinished]:
         more = f", and {len(unfinished) - 1} more" if unfinished[1:] else ""
         options.warn(f"Unfinished: {unfinished[0]}{more}. Go on with `microbench run --resume`.")
-    if short or any(each.outcome == "fail" for each in healths):
+    if failing or any(each.outcome == "fail" for each in healths):
         raise click.exceptions.Exit(1)
-    if unread or any(each.unfinished for each in healths):
+    is_incomplete = any(each.verdict.outcome == "incomplete" for each in nodes)
+    if unread or is_incomplete or any(each.unfinished for each in healths):
         raise click.exceptions.Exit(UsageError.exit_code)

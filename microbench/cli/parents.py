@@ -38,6 +38,13 @@ def nodes(arguments: Sequence[str]) -> dict[Path, list[Unread]]:
     return {node.resolve(): absent for path in parents for node, absent in _nodes(path)}
 
 
+def missing(node: Path) -> list[str]:
+    """A sentence for each of its cards that NVML listed and CUDA did not offer."""
+    with suppress(UsageError, OSError):  # `expand` names a damaged record.
+        return parent.read(node / parent.CARDS, parent.Cards).missing
+    return []
+
+
 def _nodes(path: Path) -> Iterator[tuple[Path, list[Unread]]]:
     if not (path / parent.JOBS).is_file():
         yield path, _absent(path)

@@ -31,11 +31,14 @@ def find(rows: list[Row], hardware: list[Hardware], one_device: bool) -> list[Ga
 def command(suites: list[str]) -> str:
     """A suite that is not installed came from a user's file, which a run does not name."""
     options = (f"--suite {each}" if each in registry.suites() else "--file FILE" for each in suites)
-    return " ".join(["microbench run", *dict.fromkeys(options)])
+    several = any(registry.described(each).spans_cards for each in suites)
+    return " ".join(
+        ["microbench run", *dict.fromkeys(options), *(["--device all"] if several else [])]
+    )
 
 
 def _with_probes() -> set[str]:
-    return {name for name, suite in registry.built_in().items() if suite.probes}
+    return {name for name, suite in registry.built_in().items() if not suite.spans_cards}
 
 
 def _measurable(row: Row, device: Hardware) -> bool:

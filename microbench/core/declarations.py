@@ -119,6 +119,13 @@ class Suite:
     untested: Callable[["Run"], Iterable[str]] | None = None
     # Whether a fleet report of one node's cards also has this suite's charts of them all.
     charts_a_node: bool = False
+    # As "module:function": judges a run's cases that span cards, and gives a `LinkCheck`.
+    check_links: str | None = None
+
+    @property
+    def spans_cards(self) -> bool:
+        """Whether it has probes, and they all need several GPUs."""
+        return bool(self.probes) and all(probe.spans_cards for probe in self.probes)
 
     def __post_init__(self) -> None:
         for probe in self.probes:

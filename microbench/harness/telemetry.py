@@ -19,7 +19,6 @@ THROTTLE_REASONS = {
 CORRECTED, UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 0, 1, 0, 1
 # NVML_TEMPERATURE_GPU, and NVML_FI_DEV_MEMORY_TEMP.
 CHIP_SENSOR, MEMORY_TEMPERATURE_FIELD = 0, 82
-UNCORRECTED, SINCE_DRIVER_LOAD, LIFETIME = 1, 0, 1
 UNSIGNED_INT = 1  # Of nvmlValueType_t. Other counts have 64 bits.
 MOST_CPUS = 4096
 GEFORCE_BRANDS = ("NVML_BRAND_GEFORCE", "NVML_BRAND_GEFORCE_RTX")
@@ -31,6 +30,8 @@ class MemoryErrors(NamedTuple):
     corrected: int | None
     uncorrected: int | None
     remapped_rows: int | None  # Over the card's life, with those that still await a reset.
+
+
 def _field_value(field: Any) -> int | None:
     if field.nvmlReturn:
         return None

@@ -12,11 +12,11 @@ from microbench.core import units
 from microbench.core.declarations import Better
 from microbench.core.health_rules import Health
 from microbench.core.records import Device
-from microbench.health import endurance, evidence, own_limits, reference, signatures
+from microbench.health import endurance, evidence, links, own_limits, reference, signatures
 from microbench.health.endurance import Endurance
 from microbench.health.evidence import Evidence
 from microbench.health.reference import Match
-from microbench.health.verdict import Verdict
+from microbench.health.verdict import LinkCheck, Verdict
 from microbench.results import analysis, parts, run_sets
 from microbench.results.folder import Run
 from microbench.results.run_sets import Named, Unread
@@ -58,9 +58,11 @@ class RunSummary(NamedTuple):
     failed: dict[str, str]  # The reason, by the case's id.
     unfinished: int
     layout: str  # The SMs of each GPC.
+    links: LinkCheck | None  # If this run holds its node's cases between cards.
 
 
-def of_run(run: Run) -> RunSummary:
+def of_run(whole: Run) -> RunSummary:
+    run, between_cards = links.apart(whole)
     device, findings, facts = run.info.device, analysis.findings_of(run), evidence.of_run(run)
     signature_of, recorded = signatures.of_run(run, facts.link), reference.of_device(device)
     figures = {each.key: _summary(each, signature_of) for each in findings}
@@ -84,8 +86,9 @@ def of_run(run: Run) -> RunSummary:
         evidence=facts,
         endurance=endurance.of_run(run),
         failed={case.id: case.reason for case in run.with_status("failed")},
-        unfinished=len(run.unfinished),
+        unfinished=len(whole.unfinished),
         layout=next(layouts, ""),
+        links=between_cards,
     )
 
 

@@ -40,24 +40,33 @@ def check(given: Sequence[Source]) -> list[Assessment]:
 
 def of_cards(fleet: Sequence[RunSummary]) -> list[Assessment | Unread]:
     assessed: dict[int, Assessment | Unread] = {}
+    linked = linked_cards(fleet)
     for places in cards.by_model(fleet).values():
-        judged = of_model([fleet[place] for place in places])
+        judged = of_model([fleet[place] for place in places], linked)
         assessed |= {place: each for place, (each, _) in zip(places, judged, strict=True)}
     return [assessed[place] for place in range(len(fleet))]
 
 
-def of_model(model: Sequence[RunSummary]) -> Iterator[tuple[Assessment | Unread, list[Cause]]]:
+def linked_cards(fleet: Sequence[RunSummary]) -> set[str]:
+    """The `card_id` of each card whose links to others had a test of their speed."""
+    checks = (card.links for card in fleet if card.links and card.links.tests_speed)
+    return {card for each in checks for card in each.cards}
+
+
+def of_model(
+    model: Sequence[RunSummary], linked: set[str]
+) -> Iterator[tuple[Assessment | Unread, list[Cause]]]:
     """For each run of one model, its assessment and all that is unusual about its card."""
     peers, most = Peers(model), evidence.usual([card.evidence for card in model])
     for card in model:
         ours = reference.of_device(card.device)
         recorded = ours.evidence if ours else None
         causes = list(evidence.causes(card.evidence, recorded.equipment if recorded else most))
-        yield _assessment(card, peers, recorded, causes), causes
+        yield _assessment(card, peers, recorded, causes, card.device.card_id in linked), causes
 
 
 def _assessment(
-    card: RunSummary, peers: Peers, recorded: Evidence | None, causes: list[Cause]
+    card: RunSummary, peers: Peers, recorded: Evidence | None, causes: list[Cause], is_linked: bool
 ) -> Assessment | Unread:
     tests = defaultdict(list)
     for verdict in (*_against_recorded(card), *_against_peers(card, peers), *card.own.values()):
@@ -74,7 +83,7 @@ def _assessment(
 
     outcome = worst(verdicts).outcome if verdicts else "pass"
     has_speed_test = of_findings or any(each.key == clocks.LIGHT_KEY for each in verdicts)
-    if outcome == "pass" and not has_speed_test:
+    if outcome == "pass" and not (has_speed_test or is_linked):
         remedy = "Use a config's own shapes, as `microbench run` does with no options."
         return Unread(card.name, f"{card.name} has no finding that can be checked. {remedy}")
     return Assessment(
@@ -135,5 +144,7 @@ def _not_checked(card: RunSummary, judged: set[str]) -> Iterator[str]:
         rest.sort(key=lambda key: not card.figures[key].headline)
         named = first_few(rest, MOST_NAMED)
         yield f"{named}: these need a recorded run of this part, or two other runs"
-    if absent := [name for name in registry.built_in() if name not in card.suites]:
+    # A node's verdict speaks for the suites that span its cards.
+    own = (name for name, suite in registry.built_in().items() if not suite.spans_cards)
+    if absent := [name for name in own if name not in card.suites]:
         yield f"the suites with no result in this run: {', '.join(absent)}"

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from microbench.core.errors import UsageError
 from microbench.core.records import Device
+from microbench.health import links
 from microbench.health.card import RunSummary
-from microbench.health.verdict import OUTCOMES, Assessment, NodeOutcome, NodeVerdict
+from microbench.health.verdict import OUTCOMES, Assessment, LinkCheck, NodeOutcome, NodeVerdict
 from microbench.results import folder
 from microbench.results.run_sets import Named, Unread
 
@@ -21,7 +22,7 @@ from microbench.results.run_sets import Named, Unread
 MOST_GPUS = 16
 _GPU_NAME = re.compile(r"(.+-)?gpu\d+(-\d+)?", re.IGNORECASE)
 
-LINKS = "the links between cards, such as NVLink: nccl-tests and nvbandwidth measure those"
+LINKS = "the links between cards, which `run --suite link --device all` measures"
 TOGETHER = "a soak of all the cards at once"
 COUNT = "the number of cards, which --expect N tests"
 
@@ -46,11 +47,15 @@ def assess(
     cards: Sequence[RunSummary],
     results: Iterable[Assessment | Unread],
     expected: int | None,
+    missing: Mapping[Path, list[str]],
 ) -> list[Node]:
-    """`recorded` has the folders that `run` wrote for nodes, and what each of them lacks."""
+    """`recorded` has the folders that `run` wrote for nodes, and what each of them lacks. `missing`
+    has their cards that CUDA did not offer."""
     devices, result_of = {c.name: c.device for c in cards}, {each.name: each for each in results}
     together = {c.name: c.endurance.cards_at_once for c in cards}
     folders = _folders(named, recorded, expected is not None)
+    checks = {card.name: card.links for card in cards if card.links}
+    folders |= _joined_by_links(named, folders, checks, devices)
     nodes = []
     for path, name in _names(list(folders)).items():
         members = [
@@ -59,8 +64,30 @@ def assess(
         ]
         members += [Member(each.name, None, each) for each in recorded.get(path, ())]
         at_once = min((together.get(each.name, 0) for each in members), default=0)
-        nodes.append(_node(name, list(_counted(members)), expected, at_once))
+        # After a card has joined on a resume, the links of more cards were measured afresh.
+        held = [checks[run.name] for run in folders[path] if run.name in checks]
+        between = max(held, key=lambda each: len(each.cards), default=None)
+        counted = list(_counted(members))
+        nodes.append(_node(name, counted, expected, at_once, missing.get(path, []), between))
     return nodes
+
+
+def _joined_by_links(
+    named: Sequence[Named],
+    folders: Mapping[Path, list[Named]],
+    checks: Mapping[str, LinkCheck],
+    devices: Mapping[str, Device],
+) -> dict[Path, list[Named]]:
+    """Runs that were measured together are a node wherever they lie now, as in a bundle."""
+    placed = {run.name for runs in folders.values() for run in runs}
+    loose = [run for run in named if run.name in devices and run.name not in placed]
+    return {
+        Path(os.path.abspath(holder.argument)): [
+            run for run in loose if devices[run.name].card_id in checks[holder.name].cards
+        ]
+        for holder in loose
+        if holder.name in checks
+    }
 
 
 def _folders(
@@ -109,21 +136,36 @@ def _counted(members: Iterable[Member]) -> Iterator[Member]:
             yield member
 
 
-def _node(name: str, members: list[Member], expected: int | None, at_once: int) -> Node:
+def _node(
+    name: str,
+    members: list[Member],
+    expected: int | None,
+    at_once: int,
+    missing: list[str],
+    between: LinkCheck | None,
+) -> Node:
     cards = sum(bool(each.device) and not each.not_counted for each in members)
     checked = [each.result for each in members if isinstance(each.result, Assessment)]
-    outcome: NodeOutcome = max((c.outcome for c in checked), key=OUTCOMES.index, default="pass")
+    runs = {
+        each.device.card_id: each.name for each in members if each.device and not each.not_counted
+    }
+    outcomes = [each.outcome for each in (*checked, between) if each]
+    outcome: NodeOutcome = max(outcomes, key=OUTCOMES.index, default="pass")
+    left_out = [run for card, run in runs.items() if between and card not in between.cards]
     is_whole = len(checked) == len(members) > 0 and not any(each.unfinished for each in checked)
-    if expected and cards < expected:
+    if missing or (expected and cards < expected):
         outcome = "fail"
-    elif outcome != "fail" and not is_whole:
+    elif outcome != "fail" and (left_out or not is_whole):
         outcome = "incomplete"
-    not_checked = [LINKS]
+    not_checked = list(between.not_checked) if between else [LINKS]
+    if left_out:
+        not_checked.append(f"the links of {', '.join(left_out)}")
     if at_once < max(1, cards):
         not_checked.append(TOGETHER)
     if not expected:
         not_checked.append(COUNT)
-    return Node(NodeVerdict(name, outcome, cards, expected, not_checked), members)
+    named = links.named(between, runs) if between else None
+    return Node(NodeVerdict(name, outcome, cards, expected, not_checked, missing, named), members)
 
 
 def with_nodes(cards: Iterable[Assessment], nodes: Iterable[Node]) -> list[Assessment]:

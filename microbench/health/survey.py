@@ -63,11 +63,12 @@ class Model:
 
 def models(cards: Sequence[RunSummary]) -> list[Model]:
     """The commonest first."""
-    found = [_model(name, [cards[p] for p in places]) for name, places in by_model(cards).items()]
+    linked, groups = health.linked_cards(cards), by_model(cards).items()
+    found = [_model(name, [cards[p] for p in places], linked) for name, places in groups]
     return sorted(found, key=lambda model: -len(model.members))
 
 
-def _model(name: str, cards: list[RunSummary]) -> Model:
+def _model(name: str, cards: list[RunSummary], linked: set[str]) -> Model:
     keys = dict.fromkeys(key for card in cards for key in card.figures)
     ordered = sorted(keys, key=lambda key: registry.suite_rank(suite_of(key)))
     distributions = [_distribution(key, cards) for key in ordered]
@@ -77,7 +78,7 @@ def _model(name: str, cards: list[RunSummary]) -> Model:
             outlying[place].append(each)
 
     members, ranks = [], {}
-    judged = zip(cards, health.of_model(cards), strict=True)
+    judged = zip(cards, health.of_model(cards, linked), strict=True)
     for place, (card, (verdict, causes)) in enumerate(judged):
         checked = verdict if isinstance(verdict, Assessment) else None
         own = sorted(outlying[place], key=lambda d: (not d.figure.headline, -d.outliers[place]))

@@ -20,7 +20,47 @@ class Verdict(Struct, gc=False):
     unit: str = ""
     against: str = ""  # Where `expected` comes from. If there is none, what was found.
     shortfall: float | None = None
-    kind: Literal["finding", "card", "case", "run"] = "finding"
+    kind: Literal["finding", "card", "case", "run", "link"] = "finding"
+
+
+class Pair(Struct, gc=False):
+    """A copy from one rank to another."""
+
+    sender: int
+    receiver: int
+    rate: float  # GB/s
+    route: str
+    peer_access: bool
+    outcome: Outcome | Literal["unchecked"] = "unchecked"
+
+
+class LinkCheck(Struct):
+    """The tests of what a node's cards did together.
+
+    Until `links.named` names the ranks, notes and the keys of verdicts have them as `{0}`.
+    """
+
+    cards: list[str] = []  # The `card_id` of each rank.
+    names: list[str] = []  # The run of each.
+    pairs: list[Pair] = []
+    verdicts: list[Verdict] = []
+    notes: list[str] = []
+    not_checked: list[str] = []
+
+    @property
+    def outcome(self) -> Outcome:
+        return worst(self.verdicts).outcome if self.verdicts else "pass"
+
+    @property
+    def troubles(self) -> list[Verdict]:
+        """What NVML or a failed case says comes before the slow transfers that follow from it."""
+        return sorted(
+            _worst_first(self.verdicts), key=lambda v: (v.outcome != "fail", bool(v.unit))
+        )
+
+    @property
+    def tests_speed(self) -> bool:
+        return any(each.unit for each in self.verdicts)
 
 
 class NodeVerdict(Struct):
@@ -29,10 +69,8 @@ class NodeVerdict(Struct):
     cards: int  # The different, whole cards that left a run.
     expected: int | None
     not_checked: list[str]
-
-    @property
-    def lacks_cards(self) -> bool:
-        return self.cards < (self.expected or 0)
+    missing: list[str] = []  # A sentence for each card that NVML lists and CUDA does not offer.
+    links: LinkCheck | None = None
 
 
 class Assessment(Struct):
@@ -49,11 +87,15 @@ class Assessment(Struct):
 
     @property
     def troubles(self) -> list[Verdict]:
-        """The worst first."""
-        return sorted(
-            (verdict for verdict in self.verdicts if verdict.outcome != "pass"),
-            key=lambda verdict: (verdict.outcome != "fail", -(verdict.shortfall or 1)),
-        )
+        return _worst_first(self.verdicts)
+
+
+def _worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """Those that are no pass."""
+    return sorted(
+        (verdict for verdict in verdicts if verdict.outcome != "pass"),
+        key=lambda verdict: (verdict.outcome != "fail", -(verdict.shortfall or 1)),
+    )
 
 
 def shortfall(value: float, expected: float, better: Better | None = "higher") -> float:

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.padding import Padding
 
+from microbench.core import registry
 from microbench.core.units import quantity
 from microbench.health.node import Member, Node
-from microbench.health.verdict import OUTCOMES, Assessment, Verdict
+from microbench.health.verdict import OUTCOMES, Assessment, LinkCheck, Verdict
+from microbench.report import link_matrix
 from microbench.report.tables import Table, printable, stdout
 
 STYLES = {
@@ -32,8 +34,8 @@ def trouble(verdict: Verdict) -> str:
     if verdict.kind == "case":
         return f"a case of {verdict.key.partition('/')[0]} failed"
     if verdict.expected is None:
-        return verdict.against
-    if verdict.kind == "card":
+        return f"{verdict.key}: {verdict.against}" if verdict.kind == "link" else verdict.against
+    if verdict.kind == "card" or (verdict.kind == "link" and not verdict.unit):
         value, expected = (quantity(v, verdict.unit) for v in (verdict.value, verdict.expected))
         return f"{verdict.key} {value}, not {expected}"
     by = "has no value" if verdict.value is None else change(verdict.value, verdict.expected)
@@ -68,6 +70,26 @@ def _in_detail(console: Console, card: Assessment, everything: bool) -> None:
         console.print("The device's facts and telemetry show no cause.")
     if everything:
         verdicts += [each for each in card.verdicts if each.outcome == "pass"]
+    _results(console, verdicts, everything)
+
+
+def _links(console: Console, links: LinkCheck, everything: bool) -> None:
+    tally = _tally(verdict.outcome for verdict in links.verdicts)
+    heading = f"{links.outcome.upper()}  links between {len(links.cards)} cards: {tally}"
+    console.print()
+    console.print(heading, style=STYLES[links.outcome])
+    if links.pairs:
+        title, table, legend = link_matrix.of_check(links)
+        console.print(f"{title}:", table.terminal(), legend, sep="\n")
+    for note in links.notes:
+        console.print(printable(f"Note: {note}."))
+    # The matrix has every pair, and the few rates of all cards together are worth a row each.
+    passed = (each for each in links.verdicts if each.outcome == "pass")
+    shown = [each for each in passed if everything or registry.finding(each.key)]
+    _results(console, [*links.troubles, *shown], everything)
+
+
+def _results(console: Console, verdicts: list[Verdict], everything: bool) -> None:
     shown = verdicts if everything else verdicts[:MOST_FINDINGS]
     for each in shown:
         if each.expected is None:
@@ -94,8 +116,8 @@ def _not_checked(console: Console, cards: list[Assessment], nodes: Sequence[Node
         console.print("  and more, which --format json lists.")
 
 
-def _worst_result(card: Assessment) -> str:
-    troubles = card.troubles
+def _worst_result(judged: Assessment | LinkCheck) -> str:
+    troubles = judged.troubles
     more = f", and {len(troubles) - 1} more" if troubles[1:] else ""
     return trouble(troubles[0]) + more if troubles else ""
 
@@ -142,7 +164,14 @@ def node_line(node: Node) -> str:
     }
     lacking = "".join(f", {count} {what}" for what, count in counts.items() if count)
     runs = f" Runs: {_tally(each.outcome for each in checked)}{lacking}." if checked else ""
-    return printable(f"{verdict.outcome.upper()}  node {verdict.name}: {found}{expected}.{runs}")
+    hidden = f", and {len(verdict.missing)} that CUDA does not offer" if verdict.missing else ""
+    links = ""
+    if verdict.links:
+        worst = f" ({_worst_result(verdict.links)})" if verdict.links.troubles else ""
+        links = f" Links: {verdict.links.outcome}{worst}."
+    return printable(
+        f"{verdict.outcome.upper()}  node {verdict.name}: {found}{hidden}{expected}.{runs}{links}"
+    )
 
 
 def _node_verdicts(console: Console, nodes: Sequence[Node], in_full: bool) -> None:
@@ -172,6 +201,8 @@ def show(cards: list[Assessment], nodes: Sequence[Node] = (), everything: bool =
         console.print(printable(f"Node {node.verdict.name}"), style="bold")
         columns = ("", "run", "device", "card", "worst result")
         console.print(Table(columns, [*map(_member_row, node.members)]).terminal())
+        if node.verdict.links:
+            _links(console, node.verdict.links, everything)
     if len(cards) > 1 or nodes:
         console.print()
     _not_checked(console, cards, nodes)

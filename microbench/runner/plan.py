@@ -141,10 +141,7 @@ def _suite(name: str) -> list[Probe]:
     for probe in all_probes().values():
         members.setdefault(probe.name.partition(".")[0].lower(), []).append(probe)
     if name.strip().lower() in registry.suites().keys() - members.keys():
-        raise UsageError(
-            f"The {name} suite has no probes to run. Its figures come from other tools: "
-            "see `microbench import --help`."
-        )
+        raise UsageError(f"The {name} suite has no probes to run.")
     if name.strip().lower() not in members:
         raise unknown("suite", name, members)
     return members[name.strip().lower()]

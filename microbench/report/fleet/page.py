@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from microbench.core import registry
-from microbench.health import survey
+from microbench.health import links, survey
 from microbench.health.card import RunSummary
 from microbench.health.survey import Distribution, Model
-from microbench.report import health, page
+from microbench.health.verdict import OUTCOMES, LinkCheck
+from microbench.report import health, link_matrix, page
 from microbench.report.chart import Picture
 from microbench.report.fleet import figure
 from microbench.report.sections import Section
@@ -51,6 +52,8 @@ def render(
         members=[member for model in models for member in model.members],
         unread=unread,
         together=together,
+        links=_links(cards),
+        link_matrix=link_matrix.of_check,
         site=site,
         csv=_csv(models),
         titles={name: registry.described(name).title for name in registry.suites()},
@@ -64,6 +67,13 @@ def render(
         no_cause=health.NO_CAUSE,
     )
     return Page(html, [picture for picture in pictures if picture] + page.pictures(list(together)))
+
+
+def _links(cards: Sequence[RunSummary]) -> list[LinkCheck]:
+    """Of each node that measured them, the worst first."""
+    runs = {card.device.card_id: card.name for card in cards}
+    found = [links.named(card.links, runs) for card in cards if card.links]
+    return sorted(found, key=lambda each: -OUTCOMES.index(each.outcome))
 
 
 def bars(distribution: Distribution) -> list[Bar]:

@@ -26,7 +26,9 @@ def values(result, name):
 def route_names(listed, chosen=None):
     gpus = Node(listed).gpus
     found = wiring.read([gpus[n].telemetry for n in chosen or range(len(gpus))])
-    return [" ".join(routes.name(found, a, b) for b in range(len(found))) for a in range(len(found))]
+    return [
+        " ".join(routes.name(found, a, b) for b in range(len(found))) for a in range(len(found))
+    ]
 
 
 def test_routes_are_those_of_nvidia_smi():
@@ -148,5 +150,11 @@ def test_only_what_crossed_between_cards_is_a_finding(measure, tmp_path, count):
         assert found["link.peer.slowest"].value == pytest.approx(200, rel=1e-3)
         assert found["link.peer.slowest"].conditions["sender"] == 1
         peak = found["link.all_reduce.peak"]
-        assert peak.conditions == dict(ranks=2, nodes=1, dtype="fp32", op="sum", message=KIB)
+        assert peak.conditions == {
+            "ranks": 2,
+            "nodes": 1,
+            "dtype": "fp32",
+            "op": "sum",
+            "message": KIB,
+        }
         assert "sizes end at 1 KiB" in peak.warnings

@@ -23,6 +23,10 @@ INTRODUCTION = """\
 A star means that some cases are skipped. A GPU that is not listed runs what needs no feature beyond
 sm_80's, with no physical limits. Jetson Orin (sm_87) is not supported: the CUDA packages that
 `microbench` installs are not built for JetPack.
+
+**The `link` probes have never run on two or more GPUs.** On one H200, with NCCL 2.28.9, each has
+run with one rank. NVML listed no NVLink there, so peer access, routes, link states and error counts
+have met only fakes: see [Links](suites/link.md#what-has-run).
 """
 ORIN = (8, 7)
 

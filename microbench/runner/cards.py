@@ -129,7 +129,7 @@ def measure(
 
     def span_cards() -> None:
         usable = {c.name: c for c in record.cards if c.card_id in by_id and c.name not in errors}
-        holder, spanned = spanning.choose([folder.read(path / name) for name in usable])
+        holder, spanned = spanning.choose([folder.read(path / n) for n in usable], progress)
         if holder:
             with noting_errors(usable[holder.path.name], lane := progress.lane("together")):
                 spanning.measure(holder, spanned, by_id, kernels, lane, shared)

@@ -85,6 +85,8 @@ class Plan:
             unique.values(),
             key=lambda case: (
                 probes[case.probe].spans_cards,
+                # What a load on the links needs is their state before it.
+                probes[case.probe].spans_cards and bool(probes[case.probe].supporting_cases),
                 probes[case.probe].slows_later_cases(case.axes),
                 probes[case.probe].is_sustained(case.axes),
                 registry.suite_rank(case.suite),

@@ -22,7 +22,7 @@ ELSEWHERE = "spans the cards, so it runs once, and the run of another card holds
 SLICE = "needs whole GPUs, and this is a MIG slice"
 
 
-def choose(runs: list[Run]) -> tuple[Run | None, list[Run]]:
+def choose(runs: list[Run], progress: Progress) -> tuple[Run | None, list[Run]]:
     """The run that is to hold the results, if any are due, and those of the cards to span.
 
     `runs` are of the cards that can be used. The others' cases are marked as skipped here, first,
@@ -36,6 +36,9 @@ def choose(runs: list[Run]) -> tuple[Run | None, list[Run]]:
     for run in runs:
         if run is not holder and run.unfinished:
             reason = SLICE if run.info.device.mig else ELSEWHERE if holder else ONE_CARD
+            if reason != ELSEWHERE:
+                suites = ", ".join(dict.fromkeys(case.suite for case in run.unfinished))
+                progress.say(f"{run.name}: skipped {suites}, which {reason}.")
             with folder.Appender(run.path) as appender:
                 for case in run.unfinished:
                     appender.append(CaseResult.of(case, "skipped", reason), {})

@@ -5,6 +5,7 @@ from which its UUID follows, may change the `device`, and may have a `fault`.
 """
 
 import json
+import operator
 import os
 import signal
 import time
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from microbench.core.errors import UnusableError
 from microbench.harness import device
+from microbench.harness.bench import Bench
 from microbench.harness.probe import Axis
 from tests.fakes.devices import H100
 from tests.fakes.gpu import FakeGpu
@@ -49,6 +51,11 @@ def visible():
     if not _cards():
         raise UnusableError("The driver offers no GPU (CUDA_ERROR_NO_DEVICE).")
     return [uuid_of(card["name"]) for card in _cards()]
+
+
+def missing(offered):
+    """Cards that are lost are those that only NVML still lists."""
+    return [f"NVML lists {each.stem}." for each in _beside("cards").parent.glob("*.lost")]
 
 
 def open_gpu(wanted):
@@ -98,6 +105,25 @@ class Together(Step):
 
     name = "fake.together"
     runs_together = True
+
+
+def open_linked(wanted):
+    """For a worker with several cards, which are on NVLink switches. The first card's `nccl` may
+    name a call that hangs, or that waits at a gate."""
+    from tests.fakes import node_gpus
+
+    def on_collective(kind):
+        if kind == _cards()[0].get("nccl", {}).get("hang"):
+            time.sleep(25)
+        if kind == _cards()[0].get("nccl", {}).get("gate"):
+            wait_at_gate(_beside("nccl.gate"))
+
+    devices = [open_gpu(each).device for each in wanted]
+    node = node_gpus.Node([node_gpus.Card(each, [node_gpus.SWITCH] * 18) for each in devices])
+    node.on_collective = on_collective
+    node.install(operator.setitem, setattr)
+    Bench.wake = lambda bench: None
+    return dict(zip(wanted, node.gpus, strict=True)).get
 
 
 def _meet(name):

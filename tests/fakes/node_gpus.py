@@ -8,7 +8,6 @@ rank reaches it. A load from a peer needs peer access, of which a GPU can have e
 
 import ctypes
 import sys
-import time
 from collections import defaultdict, deque
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -247,7 +246,9 @@ class Node:
         self.cards, self.rate, self.bus_rate, self.rates = cards, rate, bus_rate, rates or {}
         self.peer_access, self.memory, self.now = peer_access, [], 0.0
         self.gpus = [Gpu(self, ordinal) for ordinal in range(len(cards))]
-        self.current, self.group, self.hung = self.gpus[0], None, ()
+        self.current, self.group = self.gpus[0], None
+        self.on_collective = lambda kind: None
+        self.latency_s, self._released = LATENCY_S, 0.0
         self.on_arrival = lambda ordinal, arrived: None
 
     def owner(self, pointer):
@@ -257,8 +258,6 @@ class Node:
         """When the host let the streams go, which was after it had enqueued everything."""
         self._released = max([self._released, *(g.queue[-1][0] for g in self.gpus if g.queue)])
         return self._released
-
-    _released = 0.0
 
     def copy_rate(self, sender, receiver, direct):
         rate = self.rates.get((sender, receiver), self.rate)
@@ -339,7 +338,7 @@ class Node:
             for other in self.ranks:
                 while other not in arrived:
                     other.step()
-            seconds = LATENCY_S + self._exchange(calls) / 1e9 / self.bus_rate
+            seconds = self.latency_s + self._exchange(calls) / 1e9 / self.bus_rate
             end = max(each.clock for each in self.ranks) + seconds
             for each in self.ranks:
                 each.clock = end
@@ -352,8 +351,7 @@ class Node:
         """Returns the bytes that each rank had to send."""
         n, firsts = len(calls), [calls[rank][0] for rank in range(len(calls))]
         kind = firsts[0][0]
-        if kind in self.hung:
-            time.sleep(25)
+        self.on_collective(kind)
         if kind == "send":
             sends = {(r, c[4]): c for r in calls for c in calls[r] if c[0] == "send"}
             for rank, own in calls.items():

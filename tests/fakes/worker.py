@@ -17,6 +17,7 @@ from tests.fakes.gpu import FakeGpu
 
 if __name__ == "__main__":
     if "FAKE_CARDS" in os.environ:
-        serve(machine.open_gpu, *sys.argv[1:], visible=machine.visible)
+        opener = machine.open_linked(sys.argv[1:]) if sys.argv[2:] else machine.open_gpu
+        serve(opener, *sys.argv[1:], visible=machine.visible, missing=machine.missing)
     device = replace(H100, **json.loads(os.environ.get("FAKE_DEVICE", "{}")))
     serve(lambda wanted: FakeGpu(device), sys.argv[1])

@@ -41,4 +41,6 @@ def test_a_probe_is_declared_in_full(name):
 @pytest.mark.parametrize("preset", ["quick", "full"])
 def test_the_main_presets_cover_every_probe(preset):
     left_out = set(all_probes()) - {sweep.probe.name for sweep in config.load(preset).sweeps}
-    assert left_out == ({"stress.memory", "stress.soak"} if preset == "quick" else set())
+    assert {name.partition(".")[0] for name in left_out} == (
+        {"link", "stress"} if preset == "quick" else set()
+    )

@@ -24,6 +24,7 @@ SUITE = Suite(
     charts=f"{__name__}.charts:charts",
     tables=f"{__name__}.charts:tables",
     check_links=f"{__name__}.check:check_links",
+    charts_a_node=True,
     title="Links between GPUs",
     method=METHOD,
     order=90,

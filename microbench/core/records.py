@@ -192,6 +192,10 @@ class CaseResult(Case, kw_only=True):
     def metric(self, name: str) -> Measurement | None:
         return next((metric for metric in self.metrics if metric.name == name), None)
 
+    def figures(self, *names: str) -> list[tuple[float, str]]:
+        """The value and unit of each of these that was recorded."""
+        return [(each.value, each.unit) for each in map(self.metric, names) if each]
+
 
 class Config(Record, kw_only=True):
     """A config as resolved for one device."""

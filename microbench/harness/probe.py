@@ -7,7 +7,7 @@ from typing import ClassVar
 from microbench.compiler.kernel import Kernel
 from microbench.core.arch import Arch, Feature
 from microbench.core.declarations import Metric
-from microbench.core.records import Axes, Case
+from microbench.core.records import Axes, Case, CaseResult
 from microbench.harness.axis import Axis as Axis
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
@@ -80,6 +80,11 @@ class Probe(ABC):
         return at once, and what it starts must leave the GPU alone: other cases are being timed.
         `measure` cannot rely on it, as a worker that is replaced does not prepare again."""
         return
+
+    def progress_figures(self, result: CaseResult) -> Iterable[tuple[float, str]]:
+        """The values, with their units, that the progress line of a measured case gives. With
+        none, it gives the first value that was recorded, or the range of the first curve."""
+        return ()
 
     @abstractmethod
     def measure(self, axes: Axes, bench: Bench) -> None:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from microbench.core import registry
 from microbench.core.ratings import is_rating
 from microbench.core.records import Axes
-from microbench.core.units import number, quantity, size
+from microbench.core.text import conditions_text as conditions_text
+from microbench.core.units import quantity
 from microbench.report import answers, calls, layers
 from microbench.report.tables import Table, as_csv, as_json, markdown_text
 from microbench.results.source import Cited, Curve, Finding, Source
@@ -21,24 +21,6 @@ COLUMNS = (
 )
 FIGURES = ("value", "of limit")
 Figure = TypeVar("Figure", bound=Cited)
-
-
-def conditions_text(conditions: Axes) -> str:
-    wording = registry.wording()
-    rest = {name: value for name, value in conditions.items() if wording.usual.get(name) != value}
-    words = []
-    for names in wording.shapes:
-        if rest.keys() >= set(names):
-            sides = [str(rest.pop(name)) for name in names]
-            words.append(f"{sides[0]}³" if sides == [sides[0]] * 3 else "×".join(sides))
-    for name, value in rest.items():
-        if isinstance(value, str):
-            words.append(value if name in ("label", *wording.unnamed) else f"{name} {value}")
-        elif isinstance(value, bool):
-            words.append(name if value else f"not {name}")
-        else:
-            words.append(f"{name} {size(value) if name in wording.in_bytes else number(value)}")
-    return ", ".join(words)
 
 
 def stated_conditions(finding: Finding) -> str:

@@ -14,13 +14,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from microbench.core.text import printable as printable
+
 # A pipe or a log has no width, and wrapping would only hinder grep.
 UNWRAPPED = 1000
-
-
-def printable(text: str) -> str:
-    """Without the control characters that would act on a terminal or break XML."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
 
 
 def markdown_text(text: str) -> str:

@@ -197,7 +197,7 @@ def _finish(
             cases = [case for case in cases if not all_probes()[case.probe].spans_cards]
             if not shared and cases != run.unfinished:
                 progress.say(f"For the cases between cards, resume {path.resolve().parent}.")
-        with progress.running(device, len(run.cases), len(run.cases) + len(cases)):
+        with progress.running(device, len(run.cases), [*run.cases, *cases]):
             runs = [c for c in cases if not _skip_reason(c, supervisor)]
             progress.say_once(coverage.opening(device, runs), "cyan")
             for case in runs:

@@ -1,7 +1,8 @@
 """Progress on stderr: a bar on a terminal, and a line a case in a log."""
 
 import copy
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Self
 
@@ -10,7 +11,10 @@ from rich.console import Console
 from rich.table import Column
 
 from microbench.core.records import Case, CaseResult, Device
-from microbench.core.units import quantity
+from microbench.runner import case_line
+
+COLUMNS = 120
+INDENT = "    "
 
 
 class Progress:
@@ -33,6 +37,7 @@ class Progress:
             disable=not self._console.is_interactive,
         )
         self._label = ""
+        self._planned: Sequence[Case] = ()
         self._said = {""}  # Lanes share it.
         self._task = self._bar.add_task("", label="", visible=False)
 
@@ -48,20 +53,36 @@ class Progress:
         with self._bar:
             yield
 
+    @property
+    def _prefix(self) -> str:
+        return f"{self._label}: " if self._label else ""
+
     def say(self, text: str, style: str = "") -> None:
-        label = f"{self._label}: " if self._label else ""
-        self._console.print(label + text, style=style, soft_wrap=True)
+        self._console.print(self._prefix + text, style=style, soft_wrap=True)
+
+    def _say_wrapped(self, text: str, style: str) -> None:
+        """A terminal wraps lines by itself, and a log does not."""
+        if not self._console.is_terminal:
+            wrapper = textwrap.TextWrapper(
+                COLUMNS - len(self._prefix),
+                subsequent_indent=INDENT,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            text = "\n".join(map(wrapper.fill, text.splitlines()))
+        self.say(text, style)
 
     def say_once(self, text: str, style: str = "") -> None:
         if text not in self._said:
             self._said.add(text)
-            self.say(text, style)
+            self._say_wrapped(text, style)
 
     def status(self, text: str, finished: int | None = None, total: int | None = None) -> None:
         self._bar.update(self._task, description=text, completed=finished, total=total)
 
     @contextmanager
-    def running(self, device: Device, finished: int, total: int) -> Iterator[None]:
+    def running(self, device: Device, finished: int, planned: Sequence[Case]) -> Iterator[None]:
+        self._planned, total = planned, len(planned)
         self.say(f"{device.name} ({device.arch.target}): {total - finished} cases to run")
         if device.other_processes:
             self.say("Another process is using this GPU, so figures may be low.", "yellow")
@@ -70,17 +91,13 @@ class Progress:
             yield
 
     def begin(self, case: Case) -> None:
-        point = " ".join(str(value) for value in case.axes.values())
-        self._bar.update(self._task, description=f"{case.probe} {point}")
+        self._bar.update(self._task, description=case_line.name(case, self._planned, COLUMNS))
 
     def end(self, result: CaseResult) -> None:
         self._bar.advance(self._task)
         if result.status == "failed" or self._bar.disable:
-            task, first = self._bar.tasks[self._task], next(iter(result.metrics), None)
-            outcome = (
-                quantity(first.value, first.unit) + (" (emulated)" if result.emulated else "")
-                if first
-                else f"{result.status}: {result.reason}"
-            )
-            style = "red" if result.status == "failed" else ""
-            self.say(f"[{task.completed}/{task.total}] {result.id}: {outcome}", style)
+            task = self._bar.tasks[self._task]
+            count = f"[{task.completed}/{task.total}] "
+            room = COLUMNS - len(self._prefix + count)
+            line = case_line.outcome(result, self._planned, room)
+            self._say_wrapped(count + line, "red" if result.status == "failed" else "")

@@ -2,11 +2,12 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterable
 
 from microbench.compiler.kernel import Kernel
 from microbench.core import limits
 from microbench.core.arch import Arch
-from microbench.core.records import Axes
+from microbench.core.records import Axes, CaseResult
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
 from microbench.harness.probe import Axis, Probe
@@ -48,6 +49,9 @@ class PagedStep(Probe):
     def prepare(self, axes: Axes, gpu: Gpu) -> None:
         if axes["backend"] == "cudnn":
             engines.plan(gpu, self.shape(axes), "forward")
+
+    def progress_figures(self, result: CaseResult) -> Iterable[tuple[float, str]]:
+        return result.figures("time", "bandwidth")
 
     def measure(self, axes: Axes, bench: Bench) -> None:
         shape, plans = self.shape(axes), None

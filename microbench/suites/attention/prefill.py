@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from microbench.compiler.kernel import Kernel
 from microbench.core import limits
 from microbench.core.arch import Arch, Feature
-from microbench.core.records import Axes, Case
+from microbench.core.records import Axes, Case, CaseResult
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
 from microbench.harness.probe import Axis, Probe
@@ -77,6 +77,9 @@ class Prefill(Probe):
     def prepare(self, axes: Axes, gpu: Gpu) -> None:
         for computes in PASSES[axes["direction"]]:
             engines.plan(gpu, Shape.of_prefill(axes), computes)
+
+    def progress_figures(self, result: CaseResult) -> Iterable[tuple[float, str]]:
+        return result.figures("time", "throughput")
 
     def measure(self, axes: Axes, bench: Bench) -> None:
         shape, backward = Shape.of_prefill(axes), axes["direction"] == "backward"

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from microbench.core import limits
 from microbench.core.arch import Arch, Feature
 from microbench.core.outcomes import Failure, Skip
-from microbench.core.records import Axes, Case, Device, Limit
+from microbench.core.records import Axes, Case, CaseResult, Device, Limit
 from microbench.core.units import number
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
@@ -22,6 +22,7 @@ from microbench.suites.gemm.operands import Operands, cold_copies, memory_need
 DTYPES = ("fp64", "tf32", "fp16", "bf16", "fp8", "int8", "mxfp8", "nvfp4")
 LOWEST = "lowest"  # Stands for the lowest precision that the GPU has natively.
 LARGEST_DIMENSION = 2**20
+MOST_DECODE_TOKENS = 128  # Up to here, a progress line says how fast cold weights are read.
 # What N and K must be multiples of, for the tensor cores' 16-byte rows and whole scale blocks.
 MULTIPLES = {"fp8": (8, 16), "int8": (4, 16), "mxfp8": (8, 32), "nvfp4": (8, 32)}
 FEATURES = {"fp8": [Feature.FP8], "mxfp8": [Feature.BLOCK_SCALED]}
@@ -176,6 +177,12 @@ class GemmBackend(Probe):
             bench.record_timed("efficiency", timing, per_joule, gemm.unit.replace("/s", "/J"))
         if axes["fill"] == "normal" and (error := operands.quantisation_error()):
             bench.record("quantisation_error", [100 * error], "%")
+
+    def progress_figures(self, result: CaseResult) -> Iterable[tuple[float, str]]:
+        gemm, time = Gemm.of(result.axes), result.metric("time")
+        if time and result.axes["cache"] == "cold" and gemm.m <= MOST_DECODE_TOKENS:
+            return [(time.value, time.unit), (gemm.weight_bytes / time.value / 1e3, "GB/s")]
+        return result.figures("time", "throughput")
 
     def scratch_bytes(self, gemm: Gemm, arch: Arch) -> int:
         """GPU memory that `candidates` allocates."""

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from microbench.compiler.kernel import Kernel
 from microbench.core.arch import Arch, Feature
 from microbench.core.dtypes import rate_unit
 from microbench.core.formats.block_scaled import relative_error
-from microbench.core.records import Axes, Device, Limit
+from microbench.core.records import Axes, CaseResult, Device, Limit
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
 from microbench.harness.probe import Probe
@@ -175,6 +176,9 @@ class Family(Probe):
         variant = self.variant(axes, arch)
         serial, pipelined = variant.serial.kernel, variant.pipelined.kernel
         return [serial] if serial == pipelined else [serial, pipelined]
+
+    def progress_figures(self, result: CaseResult) -> Iterable[tuple[float, str]]:
+        return result.figures("throughput", "latency", "power")
 
     def measure(self, axes: Axes, bench: Bench) -> None:
         trial = Trial(self.variant(axes, bench.device.arch), bench)

@@ -1,11 +1,12 @@
 """What all backends of the moe suite share: axes, shape rules, the race, checks and limits."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 from microbench.core import limits
 from microbench.core.arch import Arch
-from microbench.core.records import Axes, Case
+from microbench.core.records import Axes, Case, CaseResult
 from microbench.harness.bench import Bench
 from microbench.harness.probe import Axis, Probe
 from microbench.suites.gemm.backend import (
@@ -18,6 +19,7 @@ from microbench.suites.gemm.backend import (
 from microbench.suites.gemm.cute import MULTIPLES
 from microbench.suites.gemm.model import is_emulated, limiting_dtype
 from microbench.suites.gemm.operands import cold_copies
+from microbench.suites.moe.findings import RATES
 from microbench.suites.moe.metrics import NEEDS, RECORDED
 from microbench.suites.moe.model import ROUTINGS, Grouped
 from microbench.suites.moe.operands import MOST_EXPERTS, Operands, memory_need
@@ -69,6 +71,9 @@ class MoeBackend(Probe):
             return axes
         native = [dtype for dtype, need in NEEDS.items() if need is None or arch.has(need)]
         return axes | {"dtype": native[-1]}
+
+    def progress_figures(self, result: CaseResult) -> Iterable[tuple[float, str]]:
+        return result.figures("time", RATES[Grouped.of(result.axes).phase])
 
     def measure(self, axes: Axes, bench: Bench) -> None:
         grouped, device = Grouped.of(axes), bench.device

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from microbench.core.arch import Feature
     from microbench.core.declarations import Metric, Spread, Suite, Wording
     from microbench.core.errors import MicrobenchError
-    from microbench.core.health_rules import Health, HeldTo, Workload
+    from microbench.core.health_rules import Health, HeldTo, Tolerated, Workload
     from microbench.core.outcomes import Skip
     from microbench.harness.probe import Axis, Probe
     from microbench.report.chart import Chart
@@ -35,6 +35,7 @@ __all__ = [
     "Slurm",
     "Spread",
     "Suite",
+    "Tolerated",
     "Wording",
     "Workload",
     "benchmark",
@@ -63,6 +64,7 @@ _MODULES = {
     "Spread": "core.declarations",
     "Suite": "core.declarations",
     "Wording": "core.declarations",
+    "Tolerated": "core.health_rules",
     "Workload": "core.health_rules",
     "benchmark": "calls.public",
     "curve": "results.readings",

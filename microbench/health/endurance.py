@@ -20,10 +20,23 @@ def of_run(run: Run) -> Endurance:
     untested = [suite.untested for suite in registry.suites().values() if suite.untested]
     together = (case.details.get(CARDS_AT_ONCE) for case in run.cases if case.status != "skipped")
     return Endurance(
-        list(_verdicts(run)),
+        [*_verdicts(run), *_skipped(run)],
         [text for said in untested for text in said(run)],
         max((count for count in together if isinstance(count, int)), default=0),
     )
+
+
+def _skipped(run: Run) -> Iterator[Verdict]:
+    """A card that was meant to be tested so, and was not, must not simply pass."""
+    passed_over = {case.probe: case.reason for case in run.with_status("skipped")}
+    ran = {case.probe for case in run.cases if case.status != "skipped"}
+    for name, reason in passed_over.items():
+        probe = registry.all_probes().get(name)
+        # A case that spans the cards is skipped in the runs of all but one.
+        if name in ran or not probe or probe.spans_cards:
+            continue
+        if any(metric.health.tolerated for metric in probe.metrics):
+            yield Verdict(name, "warn", against=f"{name} was skipped: {reason}", kind="card")
 
 
 def _verdicts(run: Run) -> Iterator[Verdict]:

@@ -25,7 +25,7 @@ SUITE = Suite(
     title="Memory test and soak",
     method=METHOD,
     order=99,
-    key_figures=(("stress.soak.rate",),),
+    advice=f"{__name__}.advice:advice",
     untested=findings.untested,
     charts_a_node=True,
 )

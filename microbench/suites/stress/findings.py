@@ -63,11 +63,9 @@ def curves(run: Run) -> Iterator[Curve]:
 def untested(run: Run) -> Iterator[str]:
     """A case that failed has tested the card too."""
     for probe, what in ((MEMORY, "the memory, by a pattern test"), (SOAK, "a soak under load")):
-        cases = [case for case in run.cases if case.probe == probe]
-        if not cases:
-            yield f"{what}, which --config accept runs"
-        elif all(case.status == "skipped" for case in cases):
-            yield f"{what}, which was skipped: {cases[0].reason}"
+        statuses = {case.status for case in run.cases if case.probe == probe}
+        if statuses <= {"skipped"}:
+            yield f"{what}, {'which was skipped' if statuses else 'as in --config accept'}"
     whole = run.info.device.memory_bytes
     tested = highest(readings(run, MEMORY, metrics.TESTED.key))
     if tested and tested.value < LEAST_MEMORY_SHARE * whole:

@@ -39,7 +39,7 @@ OF_SOAK = (
     *(AT_POWER_CAP, THERMAL, HARDWARE, CORRECTED_ERRORS),
 )
 
-_over_time = partial(undirected, x=("time", "s"))
+_over_time = partial(undirected, x=("time", "s"), across_devices=False)
 # By the timeline's field.
 CURVES = {
     field: _over_time(f"stress.timeline.{field}", title, unit)

@@ -16,6 +16,7 @@ from microbench.results import folder, sources
 from microbench.runner import parent
 from microbench.runner.plan import Plan, kernels_of
 from microbench.suites.stress import charts
+from microbench.suites.stress.advice import advice
 from microbench.suites.stress.memory import Memory
 from microbench.suites.stress.soak import Soak
 from tests.fakes.devices import H100
@@ -89,6 +90,19 @@ def test_what_a_run_lacks_is_said_and_does_not_fail_it(cli, card, tmp_path):
         done = cli("check", tmp_path / name)
         assert done.exit_code == 0
         assert all(text in done.stdout.partition("Not checked:")[2] for text in said)
+
+
+def test_a_soak_that_was_planned_and_skipped_warns(cli, card, tmp_path):
+    code, (run,) = checked(cli, card(tmp_path / "run", chunks=0).path)
+    assert (code, run["outcome"]) == (0, "warn")
+    assert "a soak under load, which was skipped" in run["not_checked"]
+
+
+def test_the_advice_speaks_only_of_a_card_that_made_no_error(node):
+    memory, soak = advice(sources.resolve(node / "gpu0"))
+    assert memory == "No word was wrong in 16 KiB of its 16 KiB of memory."
+    assert re.fullmatch(r"No output was wrong in 180 s .*/s, drew 650 W and reached 75 °C\.", soak)
+    assert not list(advice(sources.resolve(node / "gpu1")))
 
 
 @pytest.fixture

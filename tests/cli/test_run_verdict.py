@@ -25,7 +25,7 @@ def accept(cli, fake_worker, tmp_path, monkeypatch):
     monkeypatch.setitem(all_probes(), Read.name, Read())
     monkeypatch.setenv("FAKE_CARDS", str(tmp_path / "cards"))
     monkeypatch.setattr(api, "_write_reports", lambda paths: None)
-    monkeypatch.setattr(page, "write_beside_record", lambda source: None)
+    monkeypatch.setattr(page, "write_beside_record", lambda source, **_: None)
     config = tmp_path / "mine.toml"
 
     def run(second, *options, verdict="true"):

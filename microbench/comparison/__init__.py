@@ -1,7 +1,7 @@
 """Sets any mix of runs, imports and catalogue devices side by side: see docs/compare.md."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from microbench.comparison import (
@@ -12,16 +12,20 @@ from microbench.comparison import (
     hardware,
     kinds,
     overlays,
+    overview,
     rows,
+    run_verdict,
     verdict,
 )
 from microbench.comparison.model import Comparison
+from microbench.comparison.overview.model import Line
 from microbench.core.errors import UsageError
 from microbench.core.ratings import is_rating
+from microbench.core.registry import suite_of
 from microbench.results import catalogue
 from microbench.results.source import Cited, Source
 
-__all__ = ["Comparison", "compare", "with_distinct_names"]
+__all__ = ["Comparison", "compare", "of_suites", "with_distinct_names"]
 
 
 def compare(given: Sequence[Source]) -> Comparison:
@@ -47,14 +51,16 @@ def compare(given: Sequence[Source]) -> Comparison:
         for slowdown in cases.slowdowns(runs[0], run, index)
         if not slowdown.doubt
     ]
+    opening = _opening(sources, given, one_device)
     return Comparison(
         sources=sources,
         hardware=devices,
         one_device=one_device,
+        overview=opening,
         verdict=(
-            verdict.of_runs(sources, table, losses, slowdowns)
+            run_verdict.of_runs(sources, table, losses, slowdowns)
             if one_device
-            else verdict.of_devices(sources, table)
+            else verdict.of_devices(sources, devices, opening, table)
         ),
         rows=table,
         overlays=overlays.build(sources),
@@ -64,6 +70,35 @@ def compare(given: Sequence[Source]) -> Comparison:
         differences=differences.between(sources),
         losses=losses,
         slowdowns=slowdowns,
+    )
+
+
+def _opening(sources: list[Source], given: Sequence[Source], one_device: bool) -> list[Line]:
+    """Lines that nobody has stay, unless they would be most of the table or the card is one."""
+    lines = overview.build([*map(_with_ratings, sources)], given)
+    if one_device and not any(line.is_benchmark and line.values for line in lines):
+        return []  # Runs that timed only a user's own code open with its figures.
+    filled = [line for line in lines if any(line.figures)]
+    return filled if one_device or 2 * len(filled) < len(lines) else lines
+
+
+def of_suites(comparison: Comparison, suites: Collection[str]) -> Comparison:
+    """Only what these suites measure, without the sentences and tables that are of the whole."""
+
+    def wanted(name: str) -> bool:
+        return suite_of(name.partition("/")[0]) in suites  # A key, or a case.
+
+    return replace(
+        comparison,
+        overview=[line for line in comparison.overview if line.suite in suites],
+        verdict=[],
+        rows=[row for row in comparison.rows if row.suite in suites],
+        overlays=[each for each in comparison.overlays if wanted(each.key)],
+        programming=[],
+        porting=[],
+        missing=[gap for gap in comparison.missing if gap.suite in suites],
+        losses=[loss for loss in comparison.losses if wanted(loss.name)],
+        slowdowns=[each for each in comparison.slowdowns if wanted(each.case)],
     )
 
 

@@ -1,11 +1,16 @@
 """Why one compute rate is higher than another, and what each costs in watts."""
 
+from collections.abc import Sequence
+
 from microbench.comparison import kinds
 from microbench.comparison.model import Hardware, PerWatt, Work
+from microbench.comparison.pairing import LEVEL
 from microbench.comparison.wording import times
 from microbench.core import units
-from microbench.core.ratings import is_rating
-from microbench.results.source import Finding
+from microbench.core.ratings import DRAM, LEADING_DTYPES, is_rating
+from microbench.results.source import Finding, Source
+
+_COMPUTE = "Compute-bound work follows the tensor cores:"
 
 
 def work(finding: Finding, hardware: Hardware) -> Work | None:
@@ -55,4 +60,36 @@ def sentence(one: Work, two: Work) -> str:
         f"{times(sms)} the SMs ({one.sm_count}/{two.sm_count}), "
         f"{times(clock)} the clock ({clocks} MHz) and "
         f"{times(per_clock)} the work per clock and SM ({one.per_clock:.0f}/{two.per_clock:.0f})."
+    )
+
+
+def by_tensor_cores(names: Sequence[str], cards: Sequence[Hardware], level: bool) -> str:
+    """Why the first card leads the second at compute, or is level. Nothing if their designs do not
+    bear that out."""
+    dtype, designs = LEADING_DTYPES[0], []
+    for card in cards:
+        rate = card.arch.rate(dtype, card.geforce) if card.arch else None
+        if not (rate and card.sm_count and card.rated_clock_mhz):
+            return ""
+        designs.append((card.sm_count, card.rated_clock_mhz, rate))
+    sms, clock, per_clock = (one / two for one, two in zip(*designs, strict=True))
+    if level:
+        alike = f"{names[0]} and {names[1]} have the same {designs[0][0]} SMs and rated clock"
+        return f"{_COMPUTE} {alike}." if designs[0] == designs[1] else ""
+    if sms * clock * per_clock <= LEVEL:
+        return ""
+    return (
+        f"{_COMPUTE} an SM of {names[0]} does {times(per_clock)} the {dtype} work per clock of "
+        f"{names[1]}'s, and it has {times(sms)} the SMs at {times(clock)} the rated clock."
+    )
+
+
+def by_memory(pair: Sequence[Source]) -> str:
+    """Why the first leads the second where memory sets the pace, if their ratings bear it out."""
+    one, two = (rating.value if (rating := each.finding(DRAM)) else None for each in pair)
+    if not (one and two and one / two > LEVEL):
+        return ""
+    return (
+        f"Memory-bound work follows bandwidth: {pair[0].name}'s is rated at "
+        f"{times(one / two)} {pair[1].name}'s."
     )

@@ -7,14 +7,27 @@ from typing import NamedTuple
 
 from microbench.comparison import cases, change
 from microbench.comparison.model import Comparison, Slowdown
-from microbench.comparison.wording import percent_change
+from microbench.comparison.wording import percent_change, some
 from microbench.core.errors import UsageError
 from microbench.results.folder import Run
 
+MOST_NAMED = 4
+
+
+class Failure(NamedTuple):
+    source: int
+    message: str
+    ratio: float | None = None  # None where the number is lost.
+
 
 class Gate(NamedTuple):
-    failures: list[str]
+    percent: float
+    found: list[Failure]
     doubts: list[str]  # What the test could not decide. These do not fail it.
+
+    @property
+    def failures(self) -> list[str]:
+        return [failure.message for failure in self.found]
 
 
 def check(comparison: Comparison, percent: float) -> Gate:
@@ -28,7 +41,13 @@ def check(comparison: Comparison, percent: float) -> Gate:
                 f"A regression test needs the samples of runs, and {source.name} is not a run."
             )
         runs.append(source.run)
-    gate = Gate([], [])
+    gate = Gate(percent, [], [])
+    named = zip(comparison.names, runs, strict=True)
+    if others := [name for name, run in named if not change.same_card(runs[0], run)]:
+        gate.doubts.append(
+            f"{some([comparison.names[0], *others], MOST_NAMED)} are different cards, so only a "
+            "change beyond the spread between cards counts."
+        )
     for index, run in enumerate(runs[1:], start=1):
         _check_run(comparison, index, runs[0], run, percent, gate)
     return gate
@@ -47,11 +66,6 @@ def _check_run(
     if not (lost or any(row.better for row, _ in tested) or any(cases.in_common(base, run))):
         remedy = " Declare which way is better for each metric." if tested else ""
         raise UsageError(f"{baseline} and {name} have no finding in common to test.{remedy}")
-    if not change.same_card(base, run):
-        gate.doubts.append(
-            f"{name} and {baseline} are different cards, so only a change beyond the spread "
-            "between cards counts."
-        )
 
     failed: set[str] = set()  # Cases that a message about a finding already speaks for.
     doubted: set[str] = set()
@@ -63,7 +77,7 @@ def _check_run(
             continue
         text = f"{name}: {row.key} changed by {percent_change(pairing.ratio)} from {baseline}"
         if _past(pairing.ratio, percent) and pairing.outcome == "slower":
-            gate.failures.append(f"{text}.")
+            gate.found.append(Failure(index, f"{text}.", pairing.ratio))
             failed.update(set(before.finding.cases) & set(after.finding.cases))
         elif _past(pairing.ratio, percent) and pairing.outcome == "unclear":
             gate.doubts.append(f"{text}, but {pairing.reason}.")
@@ -78,12 +92,16 @@ def _check_run(
         if each.doubt:
             undecided[each.doubt].append(each)
         else:
-            gate.failures.append(f"{name}: {_changed(each)} from {baseline}.")
+            gate.found.append(
+                Failure(index, f"{name}: {_changed(each)} from {baseline}.", each.ratio)
+            )
     for doubt, (worst, *others) in undecided.items():
         more = f" The same goes for {len(others)} more cases." if others else ""
         gate.doubts.append(f"{name}: {_changed(worst)} from {baseline}, but {doubt}.{more}")
 
-    gate.failures.extend(f"{name}: no number for {what} ({why})." for what, why in lost.items())
+    gate.found.extend(
+        Failure(index, f"{name}: no number for {what} ({why}).") for what, why in lost.items()
+    )
     for gap in comparison.missing:
         if gap.source == index and (untested := [key for key in gap.keys if key not in lost]):
             gate.doubts.append(f"{name} did not measure {', '.join(untested)}.")

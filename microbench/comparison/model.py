@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -12,6 +12,9 @@ from microbench.core.ratings import is_rating
 from microbench.core.records import Axes
 from microbench.core.registry import suite_of
 from microbench.results.source import Curve, Finding, Source
+
+if TYPE_CHECKING:
+    from microbench.comparison.overview.model import Line
 
 # "differs" is for quantities, such as a capacity, in which neither direction is faster.
 Outcome = Literal["faster", "slower", "same", "unclear", "differs"]
@@ -33,6 +36,28 @@ class Mark(StrEnum):
     CONDITIONS = "different data, arithmetic or counts of GPUs, so no ratio is given"
     DOUBTFUL = "a figure is doubtful, so no ratio is given"
     UNIT = "different units, so no ratio is given"
+
+    @property
+    def short(self) -> str:
+        """A word or two, to stand beside a ratio."""
+        return _SHORT[self]
+
+
+_SHORT = {
+    Mark.HARNESS: "two tools",
+    Mark.SHAPE: "two shapes",
+    Mark.KERNEL: "two kernels",
+    Mark.KIND: "mixed origins",
+    Mark.EDITION: "other edition",
+    Mark.APPROXIMATE: "approximate",
+    Mark.OVERLAP: "ranges overlap",
+    Mark.CYCLES: "two clocks",
+    Mark.EMULATED: "both emulated",
+    Mark.NOT_NATIVE: "one emulated",
+    Mark.CONDITIONS: "unlike conditions",
+    Mark.DOUBTFUL: "doubtful",
+    Mark.UNIT: "two units",
+}
 
 
 class Hardware(Struct, kw_only=True):
@@ -181,7 +206,8 @@ class Comparison:
     sources: list[Source]  # Their names are distinct.
     hardware: list[Hardware]
     one_device: bool  # All are runs on one model of card, so the question is what changed.
-    verdict: list[str]
+    overview: list["Line"]  # The table that it opens with.
+    verdict: list[str]  # The last sentence says whose the figures are.
     rows: list[Row]
     overlays: list[Overlay]
     programming: list[Aspect]

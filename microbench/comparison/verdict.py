@@ -1,93 +1,204 @@
-"""The few sentences that open a comparison: who leads at what, by how much, on what evidence."""
+"""The few sentences that follow the opening table: who leads at what, why, and on what evidence."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from microbench.comparison import kinds
-from microbench.comparison.model import Loss, Mark, Pairing, Row, Slowdown
-from microbench.comparison.wording import listed, percent_change, times
-from microbench.core import registry
+from microbench.comparison import explain, kinds
+from microbench.comparison.model import Hardware, Mark, Pairing, Row
+from microbench.comparison.overview.model import Line
+from microbench.comparison.wording import lead_factor, listed, some, times
+from microbench.core import ratings, registry
 from microbench.results.source import Finding, Source
 
-_MOST_NAMED, _MOST_GAINS = 8, 12
+MOST_NAMED = 3  # Of the figures that the table does not show.
+SPOKEN = (Mark.HARNESS, Mark.SHAPE, Mark.EDITION, Mark.EMULATED)  # The flaws that a sentence names.
 Paired = list[tuple[Row, Pairing]]
+# Each source's figures that the sentences rest on, with what they are of.
+Quoted = dict[int, list[tuple[str, Finding]]]
 
 
-def of_devices(sources: list[Source], rows: list[Row]) -> list[str]:
-    sentences = []
-    quoted: dict[int, list[Finding]] = defaultdict(list)
-    for other in range(1, len(sources)):
-        names = {0: sources[0].name, other: sources[other].name}
-        paired = [(row, p) for row in rows if row.better and (p := row.pairing(other))]
-        usable = [(row, p) for row, p in paired if p.ratio and Mark.CYCLES not in p.marks]
-        measured = leading([(row, p) for row, p in usable if not row.rated])
-        if not measured:
-            sentences.append(f"{listed([*names.values()])} have no measured finding to compare.")
-        sentences += _leads(measured, names) + _stand_ins(measured)
-        sentences += _on_ratings(leading([(row, p) for row, p in usable if row.rated]), names)
-        if emulated := [row.title for row, p in paired if Mark.NOT_NATIVE in p.marks]:
-            sentences.append(
-                f"No ratio is given for {_some(emulated)}: only one of "
-                f"{listed([*names.values()])} runs it natively."
-            )
-        sentences += [_unlike(row, names) for row, p in paired if Mark.CONDITIONS in p.marks]
-        for index, name in names.items():
-            quoted[index] += [cell.finding for row, _ in measured if (cell := row.cells[index])]
-            cells = [(row, row.cells[index]) for row, _ in paired]
-            if doubted := [row.title for row, cell in cells if cell and cell.finding.doubtful]:
-                sentences.append(f"No ratio is given for {_some(doubted)}: {name}'s is doubtful.")
+def of_devices(
+    sources: list[Source], hardware: list[Hardware], overview: list[Line], rows: list[Row]
+) -> list[str]:
+    """The last sentence is the one on evidence."""
+    names = [source.name for source in sources]
+    quoted: Quoted = defaultdict(list)
+    for line in overview:
+        for index, figure in enumerate(line.figures):
+            if figure and figure.finding and line.is_benchmark:
+                quoted[index].append((" ".join(line.topic.format("").split()), figure.finding))
+    shown = {key for line in overview if len(line.values) > 1 for key in line.keys}
+    rest = [row for row in rows if row.better and row.key not in shown]
+    if len(sources) == 2:
+        sentences = _of_pair(names, 1, overview, rest, quoted)
+    else:
+        sentences = _among_several(names, overview)
+        for other in range(1, len(sources)):
+            if not any(other in line.values for line in overview if line.compares):
+                sentences += _of_pair(names, other, [], [r for r in rest if not r.rated], quoted)
+    sentences += _why(sources, hardware, overview)
+    sentences += _without_ratio(overview)
     return [*sentences, _evidence(sources, quoted)]
 
 
-def _unlike(row: Row, names: dict[int, str]) -> str:
-    unusual = {
-        name: kinds.unusual(cell.finding).items()
-        for index, name in names.items()
-        if (cell := row.cells[index])
-    }
+def _topics(lines: Sequence[Line], with_factors: bool = False) -> list[str]:
+    """Such as "large bf16/fp8 GEMMs (3.37–3.66×)"."""
+    phrases = []
+    for topic, group in groupby(lines, key=lambda line: line.topic):
+        members = list(group)
+        phrase = topic.format("/".join(line.member for line in members))
+        leads = sorted((line.lead for line in members if line.lead), key=lambda lead: lead.factor)
+        if with_factors:
+            ends = dict.fromkeys(map(lead_factor, (leads[0], leads[-1])))
+            phrase += f" ({' to '.join(ends)})"
+        phrases.append(phrase)
+    return phrases
+
+
+def _won(overview: Sequence[Line], index: int) -> list[Line]:
+    """A rating is left unsaid where measured bandwidth tells the same."""
+    won = [ln for ln in overview if ln.lead and ln.lead.best == index and not ln.lead.level]
+    measured = any(ln.lead and _bounded_by_dram(ln) and not ln.limited_by for ln in won)
+    return [line for line in won if not (measured and ratings.DRAM in line.keys)]
+
+
+def _bounded_by_dram(line: Line) -> bool:
+    findings = (figure.finding for figure in line.figures if figure and figure.finding)
+    return any(ratings.DRAM in finding.meaning.ratings for finding in findings)
+
+
+def _among_several(names: list[str], overview: list[Line]) -> list[str]:
+    won = {name: _won(overview, index) for index, name in enumerate(names)}
+    sentences = [
+        f"{name} leads the next best at {listed(_topics(lines, with_factors=True))}."
+        for name, lines in sorted(won.items(), key=lambda each: -len(each[1]))
+        if lines
+    ]
+    ties = defaultdict(list)
+    for line in overview:
+        if line.lead and line.lead.level:
+            ties[tuple(line.lead.level)].append(line)
+    for level, lines in ties.items():
+        ahead = any(len(line.values) > len(level) for line in lines)
+        who = some([names[index] for index in level], MOST_NAMED + 1)
+        state = "share the lead" if ahead else "are level"
+        sentences.append(f"{who} {state} at {listed(_topics(lines))}.")
+    if any(line.lead and None in line.figures for line in overview):
+        sentences.append("A lead is only over the sources that have a figure in that row.")
+    return sentences
+
+
+def _of_pair(
+    names: list[str], other: int, overview: list[Line], rest: list[Row], quoted: Quoted
+) -> list[str]:
+    """The table's leads. Other figures speak for a side that has none, and for a user's own."""
+    sides, both = (0, other), f"{names[0]} and {names[other]}"
+    paired = [(row, p) for row in rest if (p := row.pairing(other))]
+    usable = [(row, p) for row, p in paired if p.ratio and Mark.CYCLES not in p.marks]
+    measured = leading([(row, p) for row, p in usable if not row.rated])
+    own = [(row, p) for row, p in usable if not row.rated and row.suite not in registry.built_in()]
+    in_table = any(line.compares for line in overview)
+    sentences = [] if measured or in_table else [f"{both} have no measured finding to compare."]
+    if sentences:
+        measured = leading(usable)
+
+    gains = {}
+    for index in sides:
+        won = _won(overview, index)
+        pool = own if any(line.is_benchmark for line in won) else own or measured
+        more = [(row, p) for row, p in pool if p.leader == index and decided(p)]
+        more.sort(key=lambda each: -(each[1].factor or 1))
+        for side in sides:
+            cells = ((row, row.cells[side]) for row, _ in more[:MOST_NAMED] if not row.rated)
+            quoted[side] += [(row.title, cell.finding) for row, cell in cells if cell]
+        gains[index] = [*_topics(won, with_factors=True), *map(_gain, more[:MOST_NAMED])]
+        gains[index] += [f"{len(more) - MOST_NAMED} more"] if more[MOST_NAMED:] else []
+    sentences += [
+        f"{names[index]} leads {names[other - index]} at {listed(gains[index])}."
+        for index in sorted(sides, key=lambda i: (-len(_won(overview, i)), -len(gains[i])))
+        if gains[index]
+    ]
+
+    unsaid = own if in_table else own or [(row, p) for row, p in measured if not row.rated]
+    level = _topics([line for line in overview if line.lead and line.lead.level])
+    level += [row.title for row, p in unsaid if p.leader is None and decided(p)]
+    if level:
+        sentences.append(f"{both} are level at {some(level, 2 * MOST_NAMED)}.")
+    if undecided := [row.title for row, p in unsaid if not decided(p)]:
+        sentences.append(f"The figures do not decide between {both} at {some(undecided, 3)}.")
+    # A figure that the table has a line for, and leaves out, is accounted for.
+    keys = {key for line in overview for key in line.keys}
+    unshown = [(row, p) for row, p in paired if row.key in keys or not in_table]
+    return [*sentences, *_undivided(names, other, unshown)]
+
+
+def _gain(paired: tuple[Row, Pairing]) -> str:
+    row, pairing = paired
+    cell = row.cells[pairing.base]
+    under = kinds.unusual(cell.finding) if cell else {}
+    words = [
+        times(pairing.factor or 1, Mark.APPROXIMATE in pairing.marks),
+        *(f"{name} {value}" for name, value in under.items()),
+        *(mark.short for mark in pairing.marks if mark in SPOKEN),
+    ]
+    return f"{row.title} ({', '.join(words)})"
+
+
+def _undivided(names: list[str], other: int, paired: Paired) -> list[str]:
+    """Why figures of one key, which the table does not show, have no ratio."""
+    reasons = defaultdict(list)
+    for row, pairing in paired:
+        sides = {names[i]: cell.finding for i in (0, other) if (cell := row.cells[i])}
+        if Mark.NOT_NATIVE in pairing.marks:
+            reason = f"only one of {listed([*sides])} runs it natively"
+        elif Mark.CONDITIONS in pairing.marks:
+            reason = f"{_unlike(sides)}, so they are not like with like"
+        elif doubted := [f"{name}'s" for name, finding in sides.items() if finding.doubtful]:
+            reason = f"{listed(doubted)} {'are' if doubted[1:] else 'is'} doubtful"
+        else:
+            continue
+        reasons[reason].append(row.title)
+    said = list(reasons.items())[:MOST_NAMED]
+    return [f"No ratio is given for {some(titles, MOST_NAMED)}: {why}." for why, titles in said]
+
+
+def _unlike(sides: dict[str, Finding]) -> str:
+    unusual = {name: kinds.unusual(finding).items() for name, finding in sides.items()}
     stated = [
         f"{name}'s has {condition} {value}"
         for name, conditions in unusual.items()
         for condition, value in conditions
         if not all((condition, value) in each for each in unusual.values())
     ]
-    return f"No ratio is given for {row.title}: {listed(stated)}, so they are not like with like."
+    return listed(stated)
 
 
-def of_runs(
-    sources: list[Source], rows: list[Row], losses: list[Loss], slowdowns: list[Slowdown]
-) -> list[str]:
-    sentences = []
-    for other in range(1, len(sources)):
-        name = sources[other].name
-        judged = [(row, p) for row in rows if (p := row.pairing(other)) and p.outcome]
-        counts = Counter(str(p.outcome) for _, p in judged)
-        tally = listed([f"{count} {outcome}" for outcome, count in counts.most_common()])
-        sentences.append(f"{name} against {sources[0].name}: {tally or 'no finding in common'}.")
-        for outcome in ("slower", "faster"):
-            changed = [(row, p) for row, p in judged if p.outcome == outcome]
-            changed.sort(key=lambda item: -(item[1].factor or 1))
-            # A latency has a row in cycles and one in nanoseconds, under one title.
-            amounts = {row.title: percent_change(p.ratio or 1) for row, p in changed}
-            if items := [f"{title} ({amount})" for title, amount in amounts.items()]:
-                sentences.append(f"{name} is {outcome} at {_some(items)}.")
-        named = (row.cells[other] for row, p in judged if p.outcome == "slower")
-        told = {case for cell in named if cell for case in cell.finding.cases}
-        slow: dict[str, str] = {}
-        for each in (s for s in slowdowns if s.source == other and s.case not in told):
-            slow.setdefault(each.case, f"{each.case} ({each.metric} {percent_change(each.ratio)})")
-        if slow:
-            sentences.append(
-                f"Behind the findings, {name} is slower at {_some([*slow.values()], 3)}."
-            )
-        if lost := [loss.name for loss in losses if loss.source == other]:
-            sentences.append(f"{name} has no number for {_some(lost, 3)}.")
-    cards = {source.run.info.device.card_id for source in sources if source.run}
-    if len(cards) > 1:
-        sentences.append(
-            "These are different cards, so only a change beyond the spread between cards counts."
-        )
-    return sentences
+def _why(sources: list[Source], hardware: list[Hardware], overview: list[Line]) -> Iterator[str]:
+    """For each kind of limit, of the first lead that the cards' ratings bear out."""
+
+    def reasons(limit: str) -> Iterator[str]:
+        for lead in (line.lead for line in overview if line.lead and line.limited_by == limit):
+            pair = lead.best, lead.next_best
+            names = [sources[index].name for index in pair]
+            if limit == "compute":
+                yield explain.by_tensor_cores(names, [hardware[i] for i in pair], bool(lead.level))
+            elif not lead.level:
+                yield explain.by_memory([sources[index] for index in pair])
+
+    for limit in ("compute", "memory"):
+        if reason := next(filter(None, reasons(limit)), ""):
+            yield reason
+
+
+def _without_ratio(overview: list[Line]) -> Iterator[str]:
+    reasons = defaultdict(list)
+    for line in overview:
+        if line.no_lead:
+            reasons[line.no_lead].append(line)
+    if reasons:
+        clauses = (f"{listed(_topics(lines))}, as {why}" for why, lines in reasons.items())
+        yield f"No ratio is given for {'; nor for '.join(clauses)}."
 
 
 def leading(paired: Paired) -> Paired:
@@ -102,100 +213,27 @@ def leading(paired: Paired) -> Paired:
     return chosen
 
 
-def _some(items: list[str], most: int = _MOST_NAMED) -> str:
-    return listed(items if len(items) <= most else [*items[:most], f"{len(items) - most} more"])
-
-
-def _under(row: Row, pairing: Pairing) -> str:
-    """The conditions that both figures share and their title leaves out, such as the ranks."""
-    cell = row.cells[pairing.base]
-    stated = kinds.unusual(cell.finding) if cell else {}
-    parts = [f"{name} = {value}" for name, value in stated.items()]
-    return f" with {listed(parts)}" if parts else ""
-
-
-def _gains(paired: Paired) -> str:
-    return _some(
-        [
-            f"{row.title.removeprefix('Rated ')} "
-            f"({times(p.factor or 1, Mark.APPROXIMATE in p.marks)}{_under(row, p)})"
-            for row, p in paired
-        ],
-        _MOST_GAINS,
-    )
-
-
 def decided(pairing: Pairing) -> bool:
     return Mark.OVERLAP not in pairing.marks and pairing.outcome != "unclear"
 
 
-def _leads(paired: Paired, names: dict[int, str]) -> list[str]:
-    sentences = []
-    won = {i: [(row, p) for row, p in paired if p.leader == i and decided(p)] for i in names}
-    for index in sorted(names, key=lambda index: -len(won[index])):
-        one_tool = [(row, p) for row, p in won[index] if Mark.HARNESS not in p.marks]
-        two_tools = [(row, p) for row, p in won[index] if Mark.HARNESS in p.marks]
-        rival = next(name for each, name in names.items() if each != index)
-        sentences += [
-            f"{names[index]} leads {rival} at {_gains(group)}, {evidence}."
-            for group, evidence in (
-                (one_tool, "with one tool on both sides"),
-                (two_tools, "by figures from different tools"),
-            )
-            if group
-        ]
-    both = listed([*names.values()])
-    if level := [row.title for row, p in paired if p.leader is None and decided(p)]:
-        sentences.append(f"{both} are level at {_some(level)}.")
-    if undecided := [row.title for row, p in paired if not decided(p)]:
-        sentences.append(f"The figures do not decide between {both} at {_some(undecided)}.")
-    return sentences
-
-
-def _stand_ins(paired: Paired) -> list[str]:
-    titles = defaultdict(list)
-    for row, pairing in paired:
-        for cell in (row.cells[pairing.base], row.cells[pairing.other]):
-            if cell and cell.finding.measured_on:
-                titles[cell.finding.measured_on].append(row.title)
-    clauses = [f"{edition} for {listed(found)}" for edition, found in titles.items()]
-    return [f"Standing in: {'; '.join(clauses)}."] if clauses else []
-
-
-def _on_ratings(paired: Paired, names: dict[int, str]) -> list[str]:
-    clauses = [
-        f"{name} leads at {_gains(won)}"
-        for index, name in names.items()
-        if (won := [(row, p) for row, p in paired if p.leader == index])
-    ]
-    against = f" of {listed([*names.values()])}"
-    if not clauses:
-        return []
-    sentence = f"On the ratings{against}, {'; '.join(clauses)}."
-    for index, name in names.items():
-        cells = [(row, row.cells[index]) for row, p in paired if p.leader is not None]
-        if derived := [
-            row.title.removeprefix("Rated ")
-            for row, cell in cells
-            if cell and cell.finding.provenance == "derived"
-        ]:
-            sentence += f" {name}'s figures for {_some(derived)} are derived, not from a datasheet."
-    return [sentence]
-
-
-def _evidence(sources: list[Source], quoted: dict[int, list[Finding]]) -> str:
-    """`quoted` has each source's figures that the other sentences rest on."""
+def _evidence(sources: list[Source], quoted: Quoted) -> str:
     ours = [source.name for source in sources if any(map(kinds.is_ours, source.findings))]
     theirs = [source.name for source in sources if source.name not in ours]
-    clauses = [f"microbench measured {listed(ours)}"] if ours else []
+    clauses = [f"microbench measured {some(ours, 2 * MOST_NAMED)}"] if ours else []
     if theirs:
+        who = listed(theirs, "or") if len(theirs) <= 2 * MOST_NAMED else f"{len(theirs)} sources"
         clauses.append(
-            f"{'it' if ours else 'microbench'} did not measure {listed(theirs, 'or')}, "
-            "whose figures are cited from others"
+            f"{'it' if ours else 'microbench'} did not measure {who}, "
+            "whose figures others published"
         )
+    mixed = defaultdict(list)
     for index, source in enumerate(sources):
-        suites = dict.fromkeys(each.suite for each in quoted[index] if not kinds.is_ours(each))
-        if suites and source.name in ours:
-            titles = listed([registry.described(suite).title for suite in suites])
-            clauses.append(f"under {titles}, {source.name} has figures that are cited from others")
+        cited = dict.fromkeys(what for what, each in quoted[index] if not kinds.is_ours(each))
+        if cited and source.name in ours:
+            mixed[listed([*cited])].append(source.name)
+    clauses += [
+        f"for {what} on {some(names, MOST_NAMED)}, the figures are published ones"
+        for what, names in mixed.items()
+    ]
     return f"Evidence: {'; '.join(clauses)}."

@@ -1,8 +1,12 @@
 """Phrases that the sentences of a comparison share."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from microbench.core import units
+
+if TYPE_CHECKING:
+    from microbench.comparison.overview.model import Lead
 
 
 def listed(items: Sequence[str], conjunction: str = "and") -> str:
@@ -22,6 +26,10 @@ def times(factor: float, approximate: bool = False) -> str:
     if approximate:
         return f"~{units.number(factor, 2)}×"
     return f"{factor:.2f}×" if 0.1 <= factor < 10 else f"{units.number(factor, 3)}×"
+
+
+def lead_factor(lead: "Lead") -> str:
+    return f"{'≥' if lead.at_least else ''}{times(lead.factor, lead.approximate)}"
 
 
 def percent_change(ratio: float) -> str:

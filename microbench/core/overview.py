@@ -9,11 +9,12 @@ from microbench.core.records import Axes
 
 @dataclass(frozen=True)
 class Pick:
-    """A finding, or a point of a curve, that may fill a cell."""
+    """A finding, or a point of a curve, that may fill a cell. More of it must be better."""
 
     key: str
     at: Axes = field(default_factory=dict)  # Conditions that it must state, with these values.
     if_stated: Axes = field(default_factory=dict)  # Conditions that it must not contradict.
+    only_if: Callable[[Axes], bool] | None = None  # Any further test of its conditions.
     note: str = ""  # A sentence on how it differs from what the row's title says.
     native_only: bool = False
     # It times more work than the row counts. So it can show that a card leads another that has a
@@ -38,7 +39,7 @@ class OverviewRow:
     forms: Sequence[Form]
     member: str = ""
     limited_by: Literal["compute", "memory"] | None = None
-    # For a row that gives a time where its picks give a rate: the time from the rate.
+    # For a row that gives a time where its picks give a rate: microseconds from the rate.
     time_of: Callable[[float], float] | None = None
     # What such a time must read from memory. One that beats the rated bandwidth was fed by a cache.
     least_bytes: float = 0

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from microbench.comparison import kinds
-from microbench.core.units import quantity
+from microbench.core.units import number, quantity
 from microbench.report.findings import conditions_text, provenance_text
+from microbench.report.tables import printable
 from microbench.results.source import Cited, Finding, Source
 
 Bar = tuple[str, Source, Finding]
@@ -27,6 +28,25 @@ def caveat(figure: Cited) -> str:
 def stated(figure: Cited, value: float | None) -> str:
     """A finding's value or a point of a curve, with its unit and its caveat."""
     return f"{'~' if figure.approximate else ''}{quantity(value, figure.unit)}{caveat(figure)}"
+
+
+def edition(measured_on: str, device: str) -> str:
+    """Such as "Max-Q edition", for a figure that stands in for this device's."""
+    words = " ".join(word for word in measured_on.split() if word not in device.split()).strip("()")
+    return words if "edition" in words else f"{words} edition"
+
+
+def bar_text(finding: Finding, device: str) -> str:
+    """What stands at the end of a bar. With a `device`, it names another edition of that."""
+    tilde = "~" if finding.approximate else ""
+    text = finding.shown if finding.value is None else tilde + number(finding.value)
+    words = [
+        f"{text} of {number(finding.limit.value)}" if finding.limit else text,
+        "emulated" if finding.emulated else "",
+        "doubtful" if finding.doubtful else "",
+        edition(finding.measured_on, device) if finding.measured_on and device else "",
+    ]
+    return printable(", ".join(filter(None, words)))
 
 
 def sentence(clauses: Sequence[str], sources: Sequence[Source]) -> str:

@@ -4,8 +4,10 @@ What we measured is solid and filled. What others published or rated is dashed, 
 """
 
 import html
+import re
 import textwrap
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from matplotlib.text import Annotation
 from microbench.comparison import kinds
 from microbench.core.units import number, quantity, size
 from microbench.report import colours, export, labels
+from microbench.report.captions import Bar, bar_text
 from microbench.report.colours import GRID, INK, MUTED, PAPER
 from microbench.report.findings import conditions_text, provenance_text
 from microbench.report.tables import printable
@@ -35,6 +38,7 @@ LEGEND_WIDTH = 68
 # At this width a point is a pixel of a phone's screen. A wider figure is drawn for phones again.
 NARROW_INCHES = 5.4
 TWO_LINES_INCHES = 0.36
+GROUP_GAP, GROUPED_BAR_INCHES = 0.7, 0.2  # The gap is in bars.
 MOST_LAYOUT_PASSES = 4
 STYLE: dict[Any, Any] = {
     "font.size": 10,
@@ -77,12 +81,6 @@ def limit_name(finding: Finding) -> str:
     """What kind of ceiling the finding has: the physical one, or a rating of some kind."""
     ours = finding.provenance == "measured"
     return finding.limit.basis if finding.limit and not ours else "physical limit"
-
-
-def bar_name(what: str, finding: Finding, source: Source, sources: Sequence[Source]) -> str:
-    """With whose figure it is. One from another edition goes under that edition's name."""
-    owner = finding.measured_on or (source.name if len(sources) > 1 else "")
-    return f"{what}, {owner}" if owner else what
 
 
 @dataclass(frozen=True)
@@ -180,44 +178,62 @@ class Chart:
             place = f"{quantity(point.y, curve.unit)} at {quantity(point.x, curve.x_unit)}"
             self.hover(point.x, point.y, f"{name}: {place}\n{conditions_text(point.conditions)}")
 
-    def bars(self, rows: Sequence[tuple[str, Source, Finding]], series: Sequence[int] = ()) -> None:
-        """A horizontal bar for each finding, with a tick at its physical limit."""
-        for place, (name, source, finding) in enumerate(rows):
-            colour, value = self.colour(source, series[place] if series else 0), finding.value or 0
-            ours = finding.provenance == "measured"
-            self.bar(place, value, colour, ours)
-            end, text = value, f"~{number(value)}" if finding.approximate else number(value)
-            if finding.value is None:
-                text = finding.shown
-            if finding.limit:
-                end = max(value, finding.limit.value)
-                text += f" of {number(finding.limit.value)}"
-                self.ax.vlines(finding.limit.value, place - 0.42, place + 0.42, INK, linewidth=1.2)
-            flags = {"emulated": finding.emulated, "doubtful": finding.doubtful}
-            text += "".join(f", {flag}" for flag, is_set in flags.items() if is_set)
-            self.ax.annotate(
-                text,
-                *((end, place), (4, 0)),
-                textcoords="offset points",
-                va="center",
-                fontsize=9,
-            )
-            full = f"{self.name(source, finding, name)}: {finding.shown}"
-            self.hover(value, place, f"{full}\n{conditions_text(finding.conditions)}")
-        self.name_bars([name for name, _, _ in rows])
+    def bars(self, rows: Sequence[Bar], series: Sequence[int] = ()) -> None:
+        """A horizontal bar for each finding, with a tick at its physical limit.
+
+        With several sources, bars of one name stand together under it, in their sources' colours.
+        """
+        several = len(self.sources) > 1
+        groups: dict[object, list[int]] = defaultdict(list)
+        for index, (name, _, _) in enumerate(rows):
+            groups[name if several else index].append(index)
+        names, middles, top = [], [], 0.0
+        for members in groups.values():
+            for offset, index in enumerate(members):
+                self._finding_bar(top + offset, rows[index], series[index] if series else 0)
+            name, _, first = rows[members[0]]
+            names.append(name if several else ", ".join(filter(None, (name, first.measured_on))))
+            middles.append(top + (len(members) - 1) / 2)
+            top += len(members) + (GROUP_GAP if several else 0)
+        self.name_bars(names, places=middles)
+        if several:
+            self.ax.set_ylim(top - GROUP_GAP - 0.4, -0.6)
+            self.figure.set_figheight(max(1.6, 0.9 + GROUPED_BAR_INCHES * top))
+            for source in (each for each in self.sources if any(each is s for _, s, _ in rows)):
+                # A label that starts with an underscore would be left out of the legend.
+                label = re.sub("^_", " _", printable(source.name))
+                self.ax.fill([], [], color=self.colour(source), label=label)
         self.ax.set_xlim(0, self.ax.get_xlim()[1] * 1.35)
         if limits := sorted({limit_name(finding) for _, _, finding in rows if finding.limit}):
             self.ax.plot([], [], "|", color=INK, markersize=11, label=" or ".join(limits))
 
-    def bar(self, place: int, length: float, colour: str, ours: bool) -> None:
+    def _finding_bar(self, place: float, row: Bar, series: int) -> None:
+        name, source, finding = row
+        value = finding.value or 0
+        self.bar(place, value, self.colour(source, series), finding.provenance == "measured")
+        if finding.limit:
+            self.ax.vlines(finding.limit.value, place - 0.42, place + 0.42, INK, linewidth=1.2)
+        self.ax.annotate(
+            bar_text(finding, source.device if len(self.sources) > 1 else ""),
+            *((max(value, finding.limit.value) if finding.limit else value, place), (4, 0)),
+            textcoords="offset points",
+            va="center",
+            fontsize=9,
+        )
+        full = f"{self.name(source, finding, name)}: {finding.shown}"
+        self.hover(value, place, f"{full}\n{conditions_text(finding.conditions)}")
+
+    def bar(self, place: float, length: float, colour: str, ours: bool) -> None:
         look: Any = {"color": colour} if ours else {"fill": False, "hatch": "////"}
         self.ax.barh(place, length, 0.68, edgecolor=colour, **look)
         if not ours:
             self.ax.fill([], [], color=MUTED, label="not measured by microbench", **look)
 
-    def name_bars(self, names: Sequence[str], width: int = NAME_WIDTH) -> None:
+    def name_bars(
+        self, names: Sequence[str], width: int = NAME_WIDTH, places: Sequence[float] = ()
+    ) -> None:
         self._bar_names = names
-        self.ax.set_yticks(range(len(names)), [_wrapped(name, width) for name in names])
+        self.ax.set_yticks(places or range(len(names)), [_wrapped(name, width) for name in names])
         self.ax.set_ylim(len(names) - 0.4, -0.6)
         self.ax.grid(False, axis="y")
         self.ax.tick_params(axis="y", length=0)
@@ -284,7 +300,7 @@ class Chart:
         """Bars get height for their names, which may now take two lines."""
         if any(len(name) > NAME_WIDTH for name in self._bar_names):
             height = max(height, 0.9 + TWO_LINES_INCHES * len(self._bar_names))
-            self.name_bars(self._bar_names)
+            self.ax.set_yticklabels([_wrapped(name, NAME_WIDTH) for name in self._bar_names])
         if self.ax.get_xscale() == "linear":
             self.ax.locator_params("x", nbins=4)
         # A label that is centred under narrow axes would run off the figure.

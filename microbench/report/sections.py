@@ -15,7 +15,7 @@ from microbench.core.ratings import is_rating
 from microbench.core.units import number, quantity
 from microbench.report import calls, captions, chart
 from microbench.report.answers import Answer, of_suite
-from microbench.report.chart import MARKERS, Chart, Picture, Scale, bar_name
+from microbench.report.chart import MARKERS, Chart, Picture, Scale
 from microbench.report.findings import conditions_text, imported_curves
 from microbench.results.calls import METHOD, SUITE, TITLE
 from microbench.results.source import Cited, Curve, Finding, Source
@@ -102,9 +102,23 @@ def _plain_charts(sources: Sequence[Source], suite: Suite, drawn: set[str]) -> I
             ):
                 by_unit[each.unit].append((source, each))
     for index, found in enumerate(by_unit.values(), start=1):
-        for first in range(0, len(found), MOST_BARS):
-            slug = f"{_slug(suite.name)}-values-{index}-{first // MOST_BARS + 1}"
-            yield _bars(slug, suite, sources, found[first : first + MOST_BARS])
+        for part, bars in enumerate(_in_charts(found), start=1):
+            yield _bars(f"{_slug(suite.name)}-values-{index}-{part}", suite, sources, bars)
+
+
+def _in_charts(found: list[tuple[Source, Finding]]) -> list[list[tuple[Source, Finding]]]:
+    """Divides bars among charts, keeping those of one key together where they fit."""
+    by_key = defaultdict(list)
+    for source, finding in found:
+        by_key[finding.key].append((source, finding))
+    charts: list[list[tuple[Source, Finding]]] = [[]]
+    for group in by_key.values():
+        for first in range(0, len(group), MOST_BARS):
+            bars = group[first : first + MOST_BARS]
+            if len(charts[-1]) + len(bars) > MOST_BARS:
+                charts.append([])
+            charts[-1] += bars
+    return charts
 
 
 def _slug(key: str) -> str:
@@ -163,7 +177,7 @@ def _bars(
     rows = []
     for source, each in found:
         title = ", ".join(filter(None, (each.title, captions.unusual(each))))
-        rows.append((bar_name(title, each, source, sources), source, each))
+        rows.append((title, source, each))
     made.bars(rows)
     values = [each.value or 0 for _, each in found]
     if _scale(values) == "log":

@@ -68,7 +68,6 @@ def test_the_command_as_typed_names_the_edition_and_loads_no_heavy_library():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     assert "means the Server edition" in done.stdout
-    assert "microbench run --suite" in done.stdout
 
 
 def test_no_number_is_cut_at_80_columns():
@@ -76,7 +75,7 @@ def test_no_number_is_cut_at_80_columns():
     text.show(comparison, console)
     shown = console.file.getvalue()
     assert "…" not in shown
-    assert all(word in shown for word in ("6242 TFLOP/s", "1290–1666", "A 4.38× (e)"))
+    assert all(word in shown for word in ("6242 TFLOP/s", "1290–1666", "A 4.38×", "other edition"))
 
 
 def test_json_csv_and_python_give_one_ratio(cli):
@@ -97,7 +96,9 @@ def test_markdown_gives_each_citations_address(cli):
 
 @pytest.mark.parametrize("format", ["table", "markdown", "csv", "json"])
 def test_every_device_compares_at_once_with_a_run(cli, tmp_path, format):
-    result = cli("compare", saved_run(tmp_path / "ours"), *catalogue.names(), "--format", format)
+    result = cli(
+        "compare", saved_run(tmp_path / "ours"), *catalogue.names(), "--all", "--format", format
+    )
     assert result.exit_code == 0
     assert all(name in result.stdout for name in ("ours", *catalogue.names()))
 

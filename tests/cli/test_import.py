@@ -15,7 +15,7 @@ def test_the_manuals_example_imports_shows_exports_and_compares(cli, tmp_path):
     assert shown["device"] == "Prototype 7"
     assert {finding["provenance"] for finding in shown["findings"]} == {"published"}
     assert len(list(csv.DictReader(io.StringIO(cli("export", folder).stdout)))) == 4
-    assert "B200 leads lab at bf16 GEMM, burst (2.12×)" in cli("compare", folder, "B200").stdout
+    assert "large bf16 GEMMs (1.74×)" in cli("compare", folder, "B200").stdout
 
 
 def test_one_bad_file_among_good_ones_writes_nothing(cli, tmp_path):
@@ -50,7 +50,9 @@ def own(cli, tmp_path, row):
 
 def test_a_rate_for_units_that_the_device_lacks_is_never_divided_by_a_native_one(cli, tmp_path):
     assert "marked emulated" in own(cli, tmp_path, "gemm.nvfp4.peak,700,TFLOP/s").stderr
-    assert "No ratio is given for nvfp4 GEMM" in cli("compare", tmp_path / "own", "B200").stdout
+    assert (
+        "No ratio is given for large NVFP4 GEMMs" in cli("compare", tmp_path / "own", "B200").stdout
+    )
 
 
 def test_bits_are_not_taken_for_bytes_and_an_absurd_rate_is_flagged(cli, tmp_path):

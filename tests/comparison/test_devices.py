@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import pytest
 
@@ -30,28 +29,6 @@ def test_one_harness_is_preferred_and_the_rest_give_the_range(blackwells):
 
 def test_the_devices_own_edition_is_preferred_among_equals(blackwells):
     assert blackwells.row("gemm.bf16.peak").pairing(1).marks == []
-
-
-def test_the_verdict_gives_each_side_its_leads_and_the_evidence(blackwells):
-    first, across_tools, second, _, *rest = blackwells.verdict
-    assert first.startswith("B200 leads")
-    assert "; nvfp4 GEMM, burst (4.38×); " in first
-    assert across_tools.endswith("by figures from different tools.")
-    assert second.startswith("RTX PRO 6000 Server leads B200 at Near L2 latency")
-    assert "Workstation for Near L2 latency" in rest[0]
-    assert "did not measure B200 or RTX PRO 6000 Server" in rest[-1]
-
-
-def test_the_evidence_names_the_cited_figures_of_a_card_that_we_measured():
-    ours = resolve("H100")
-    without_copies = replace(
-        ours, findings=[each for each in ours.findings if each.suite != "copy"]
-    )
-    theirs = next(each for each in resolve("B200").findings if each.key == "copy.tma.peak")
-    without_copies.findings.append(theirs)
-    evidence = compare([without_copies, resolve("B200")]).verdict[-1]
-    cited = evidence.partition("; under ")[2].partition(", H100 has figures that are cited")[0]
-    assert ("Copies" in cited, "GEMM" in cited) == (True, False)
 
 
 def test_a_compute_ratio_is_the_product_of_its_factors(blackwells):
@@ -114,7 +91,7 @@ def test_an_emulated_rate_is_never_divided_by_a_native_one():
     comparison = compare([ours, resolve("B200")])
     pairing = comparison.row("gemm.nvfp4.peak").pairing(1)
     assert (pairing.ratio, pairing.leader) == (None, None)
-    assert any("natively" in sentence for sentence in comparison.verdict)
+    assert any("one rate is emulated" in sentence for sentence in comparison.verdict)
 
 
 def test_a_run_meets_published_figures_marked_and_ratings_meet_only_ratings():
@@ -177,9 +154,7 @@ def test_a_doubtful_figure_is_shown_and_makes_no_ratio(blackwells):
     row = blackwells.row("gemm.fp16.peak")
     assert row.cells[1].finding.value == 312.78
     assert (row.pairing(1).ratio, row.pairing(1).leader) == (None, None)
-    assert [sentence for sentence in blackwells.verdict if "fp16" in sentence] == [
-        "No ratio is given for fp16 GEMM, burst: RTX PRO 6000 Server's is doubtful."
-    ]
+    assert not [sentence for sentence in blackwells.verdict if "fp16" in sentence]
 
 
 def test_only_what_one_tool_measured_is_called_so(blackwells):
@@ -187,9 +162,3 @@ def test_only_what_one_tool_measured_is_called_so(blackwells):
     (chase,) = next(each for each in blackwells.overlays if each.key == "latency.chase").pairings
     assert Mark.HARNESS not in chase.marks
     assert len(chase.points) > 40
-
-
-def test_the_verdict_names_attention_and_experts_where_one_tool_measured_both(blackwells):
-    assert "bf16 prefill, causal, 8,192 tokens (5.07×)" in blackwells.verdict[0]
-    assert "bf16 whole expert layer, decode (3.90×)" in blackwells.verdict[0]
-    assert blackwells.row("moe.prefill.nvfp4.layer").pairing(1).ratio is None

@@ -93,7 +93,7 @@ def test_two_healthy_cards_pass_either_way_and_it_says_that_they_are_two(quick):
     pair = [sources.from_run(quick), sources.resolve("H100")]
     for runs in (pair, pair[::-1]):
         comparison = compare(runs)
-        found, doubts = gate.check(comparison, 3)
+        _, found, doubts = gate.check(comparison, 3)
         assert found == []
         assert "different cards" in doubts[0]
         assert "spread between cards" in comparison.verdict[-1]

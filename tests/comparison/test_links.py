@@ -36,7 +36,7 @@ def test_a_device_has_the_bus_bandwidth_of_eight_gpus(name, rate):
 
 def test_the_verdict_gives_the_all_reduce_gap():
     comparison = compare([resolve("B200"), resolve("RTX Pro 6000")])
-    assert "All-reduce, bus bandwidth (29.2× with ranks = 8)" in comparison.verdict[0]
+    assert "all-reduce (29.2×)" in comparison.verdict[0]
     row = comparison.row(PEAK)
     assert (row.pairing(1).marks, [cell.range for cell in row.cells]) == ([], [None, None])
 

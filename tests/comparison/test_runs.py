@@ -55,7 +55,7 @@ def test_outcomes(value, unit, expected):
 def test_a_drop_that_fails_the_test_is_unclear_and_reported(samples):
     comparison = compare([run("a", steady("x.y", 100)), run("b", case("x.y", samples))])
     assert comparison.row("x.y").pairing(1).outcome == "unclear"
-    failures, doubts = gate.check(comparison, 2)
+    _, failures, doubts = gate.check(comparison, 2)
     assert (failures, len(doubts)) == ([], 1)
 
 
@@ -95,6 +95,7 @@ def test_a_failed_case_behind_no_finding_fails_too():
 def test_what_the_candidate_never_planned_is_reported_and_passes():
     base = run("a", steady("x.y", 100), steady("x.z", 100))
     assert gate.check(compare([base, run("b", steady("x.y", 100))]), 2) == (
+        2,
         [],
         ["b did not measure x.z."],
     )

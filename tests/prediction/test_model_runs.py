@@ -213,7 +213,7 @@ def test_two_runs_compare_layer_by_layer_over_the_layers_that_both_have(tmp_path
     assert found["Total: step"]["notes"][0] == "without attention"
     text = compared("b", "table")
     assert "Layer by layer" in text
-    assert "B ran llama-3.1-8b in fp8" in text
+    assert "b ran llama-3.1-8b in fp8" in text
     assert json.loads(compared("c", "json"))["layers"] == []
 
 

@@ -206,3 +206,25 @@ def test_a_legend_says_that_a_curve_was_timed_on_zeros():
     )
     figure = drawn(gemm, published("Card", curves=[zeros]))["gemm-roofline-bf16"]
     assert figure.ax.get_legend_handles_labels()[1] == ["Card (published by someone, fill zeros)"]
+
+
+def test_bars_of_two_cards_stand_together_by_quantity_and_none_is_dropped():
+    one = published("A", cited("gemm.bf16.peak", 100), cited("gemm.fp8.peak", 200))
+    two = published("B", cited("gemm.bf16.peak", 110), cited("gemm.nvfp4.peak", 400))
+    ax = drawn(gemm, one, two)["gemm-peak"].ax
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["bf16", "fp8", "nvfp4"]
+    assert [text.get_text() for text in ax.texts] == ["100", "110", "200", "400"]
+    first, second, third, _ = (text.xy[1] for text in ax.texts)
+    assert second - first < third - second
+    assert {"A", "B"} <= set(ax.get_legend_handles_labels()[1])
+
+
+def test_the_chart_of_ratios_counts_the_bars_that_it_leaves_out():
+    def source(name, rate):
+        rates = (cited(f"mine.{index}", rate + index) for index in range(30))
+        return published(name, *rates, cited("mine.doubted", 1, doubtful=True))
+
+    with chart.style():
+        (figure,) = lead.charts(compare([source("A", 100), source("B", 200)]))
+    assert len(figure.ax.texts) == 24
+    assert "6 for lack of room and 1 with no fair ratio" in figure.footnote

@@ -170,4 +170,4 @@ def test_another_editions_figure_goes_under_that_editions_name():
     drawn = sections([resolve("RTX Pro 6000"), resolve("GB10")])
     (chip,) = (picture for picture in page.pictures(drawn) if "60000" in picture.reading)
     assert "~60000 GB/s (published for RTX PRO 6000 Workstation)" in chip.reading
-    assert "L1, RTX PRO 6000 Workstation" in chip.svg
+    assert "~60000, Workstation edition" in chip.svg

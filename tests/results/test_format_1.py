@@ -31,7 +31,7 @@ def test_it_gives_every_measurement_and_finding_that_it_gave(run):
     [
         ("show run", "822.5"),
         ("export run", "gemm.cublaslt"),
-        ("compare run vs H100 vs B200", "822.5"),
+        ("compare run vs H100 vs B200 --all", "822.5"),
         ("check run", "PASS  run"),
         ("report run --fleet -o -", "822.5"),
         ("bundle run -o b.zip", "253 cases"),

@@ -155,4 +155,5 @@ def test_one_node_does_not_lead_two(cli, tmp_path):
         (tmp_path / "job.out").write_text(text)
         cli("import", tmp_path / "job.out", "--device", "H200", "-o", tmp_path / name)
     compared = cli("compare", tmp_path / "one", tmp_path / "two").stdout
-    assert "No ratio is given for All-reduce, bus bandwidth: two's has nodes 2" in compared
+    assert "No ratio is given for All-reduce, bus bandwidth" in compared
+    assert "two's has nodes 2" in " ".join(compared.split())

@@ -32,4 +32,4 @@ def test_every_recorded_device_is_listed_named_and_comparable(cli):
         day = source.run.info.started[:10]
         assert re.search(rf"^{source.name} +{info.device.arch.target} +{day}", listed, re.M)
     compared = cli("compare", " vs ".join([*(info.device.name for info in infos), "B200"]))
-    assert (compared.exit_code, "DRAM read" in compared.stdout) == (0, True)
+    assert (compared.exit_code, "Memory bandwidth, copy" in compared.stdout) == (0, True)

@@ -6,25 +6,16 @@ from microbench.comparison import kinds
 from microbench.comparison.model import Cell, Mark, Pairing, Row
 from microbench.comparison.wording import percent_change, times
 from microbench.core.units import number, size
-from microbench.results.source import Cited, Finding
+from microbench.report.captions import edition
+from microbench.results.source import Cited
 
 Lines = list[str]
 ABSENT = "–"
-PROVENANCE = {"measured": "meas", "published": "pub", "spec": "spec", "derived": "der"}
-# An approximate figure has no letter: it and its ratio start with a tilde.
-LETTERS = {
-    Mark.HARNESS: "t",
-    Mark.SHAPE: "s",
-    Mark.KERNEL: "b",
-    Mark.KIND: "k",
-    Mark.EDITION: "e",
-    Mark.OVERLAP: "o",
-    Mark.CYCLES: "c",
-    Mark.EMULATED: "m",
-    Mark.NOT_NATIVE: "n",
-    Mark.CONDITIONS: "d",
-    Mark.DOUBTFUL: "q",
-    Mark.UNIT: "u",
+PROVENANCE = {
+    "measured": "measured",
+    "published": "published",
+    "spec": "rated",
+    "derived": "derived",
 }
 
 
@@ -56,25 +47,25 @@ def figure(cell: Cell | None, device: str, citations: Citations) -> Lines:
     if finding.doubtful:
         lines.append("doubtful")
     if finding.measured_on:
-        lines.append(_edition(finding.measured_on, device))
+        lines.append(edition(finding.measured_on, device))
     if cell.range:
         low, high = map(size if finding.unit == "bytes" else number, cell.range)
         lines.append(f"range {low}–{high} {citations.of(cell.others)}".rstrip())
     return lines
 
 
-def _edition(measured_on: str, device: str) -> str:
-    edition = " ".join(w for w in measured_on.split() if w not in device.split()).strip("()")
-    return edition if "edition" in edition else f"{edition} edition"
-
-
-def letters(marks: list[Mark]) -> str:
-    found = "".join(LETTERS[mark] for mark in marks if mark in LETTERS)
-    return f" ({found})" if found else ""
+def caveats(marks: Iterable[Mark]) -> str:
+    """An approximate figure needs no word: it and its ratio start with a tilde."""
+    words = ", ".join(mark.short for mark in marks if mark is not Mark.APPROXIMATE)
+    return f" ({words})" if words else ""
 
 
 def meanings(marks: set[Mark]) -> list[str]:
-    return [f"{letters([mark]).strip() or '~'} {mark.value}" for mark in Mark if mark in marks]
+    return [
+        f"{'~' if mark is Mark.APPROXIMATE else mark.short.capitalize()}: {mark.value}."
+        for mark in Mark
+        if mark in marks
+    ]
 
 
 def lead(row: Row, pairing: Pairing, name_both: bool) -> str:
@@ -97,15 +88,23 @@ def change(pairing: Pairing, name_both: bool) -> str:
     return f"{who}{amount} {pairing.outcome or ''}".rstrip()
 
 
-def share(finding: Finding) -> str:
-    if finding.limit is None or finding.share_of_limit is None:
+def share(cell: Cell | None) -> str:
+    finding = cell.finding if cell else None
+    if finding is None or finding.limit is None or finding.share_of_limit is None:
         return ""
     limit = "limit" if finding.provenance == "measured" else finding.limit.basis
     return f"{finding.share_of_limit:.0%} of {limit}"
 
 
-def per_watt(cell: Cell) -> str:
-    if cell.per_watt is None:
+def per_joule(cell: Cell | None) -> str:
+    """By the draw that was measured with it."""
+    if not (cell and cell.per_watt) or cell.per_watt.power_is_rated:
         return ""
-    text = f"{number(cell.per_watt.value, 3)} {cell.finding.unit.replace('/s', '/J')}"
-    return f"{text}*" if cell.per_watt.power_is_rated else f"{text} at {cell.per_watt.watts:.0f} W"
+    unit = cell.finding.unit.replace("/s", "/J")
+    return f"{number(cell.per_watt.value, 3)} {unit} at {cell.per_watt.watts:.0f} W"
+
+
+def per_rated_watt(cell: Cell | None) -> str:
+    if not (cell and cell.per_watt and cell.per_watt.power_is_rated):
+        return ""
+    return f"{number(cell.per_watt.value, 3)} {cell.finding.unit} per rated W"

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from microbench.comparison.model import Cell, Comparison, Hardware, Pairing, Row
+from microbench.comparison.overview.model import Line
 from microbench.report import findings
 from microbench.report.comparison import layers
 
@@ -64,6 +65,16 @@ def _row(row: Row, names: list[str]) -> dict[str, Any]:
     }
 
 
+def _line(line: Line) -> dict[str, Any]:
+    figures = [
+        each
+        and msgspec.structs.asdict(each)
+        | {"finding": each.finding and findings.record(each.finding)}
+        for each in line.figures
+    ]
+    return msgspec.structs.asdict(line) | {"figures": figures}
+
+
 def _hardware(hardware: Hardware) -> dict[str, Any]:
     return msgspec.structs.asdict(hardware) | {"arch": hardware.arch and hardware.arch.target}
 
@@ -76,6 +87,7 @@ def document(comparison: Comparison) -> dict[str, Any]:
             | _hardware(hardware)
             for source, hardware in zip(comparison.sources, comparison.hardware, strict=True)
         ],
+        "overview": [_line(line) for line in comparison.overview],
         "verdict": comparison.verdict,
         "rows": [_row(row, comparison.names) for row in comparison.rows],
         "layers": [

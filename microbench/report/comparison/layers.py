@@ -9,6 +9,8 @@ from microbench.prediction.layers import LayerTable, Step, total
 from microbench.report import layers
 from microbench.results.source import Source
 
+TOTAL = "Total: "
+
 
 class Paired(NamedTuple):
     """Lists have an item for each source, and None or nothing for one that lacks the layer."""
@@ -18,6 +20,10 @@ class Paired(NamedTuple):
     layer: str
     microseconds: list[float | None]
     notes: list[str]  # A layer's back end, or what a total leaves out.
+
+    @property
+    def is_total(self) -> bool:
+        return self.layer.startswith(TOTAL)
 
     @property
     def speed_ups(self) -> list[float | None]:
@@ -76,4 +82,4 @@ def _of_step(table: LayerTable, steps: list[Step]) -> Iterator[Paired]:
         noted = (each and each._replace(lacks=tuple(sorted(lacks))) for each in totals)
         notes = [layers.total_text(each) if each else "" for each in noted]
         times = [each.microseconds or None if each else None for each in totals]
-        yield Paired(table.title, batch, f"Total: {own.name}", times, notes)
+        yield Paired(table.title, batch, TOTAL + own.name, times, notes)

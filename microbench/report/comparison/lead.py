@@ -1,4 +1,4 @@
-"""The figure that opens a comparison: every paired measurement as a ratio."""
+"""The figure of a comparison's paired measurements, each as a ratio."""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from matplotlib.ticker import MaxNLocator
 
 from microbench.comparison import kinds, verdict
 from microbench.comparison.model import Comparison, Mark, Pairing, Row
-from microbench.comparison.wording import percent_change, times
+from microbench.comparison.wording import listed, percent_change, times
 from microbench.report.chart import NAME_WIDTH, Chart
 from microbench.report.colours import INK
-from microbench.report.comparison import cells
+from microbench.report.comparison.opening import Footnotes
 from microbench.report.tables import printable
 
 MOST_BARS = 24
@@ -19,18 +19,22 @@ MOST_BARS = 24
 def charts(comparison: Comparison) -> Iterator[Chart]:
     """One for each source after the first."""
     for other in range(1, len(comparison.sources)):
-        paired = [
-            (row, pairing)
-            for row in comparison.rows
-            if row.better and not row.rated
-            if (pairing := row.pairing(other))
-            and pairing.ratio
-            and Mark.CYCLES not in pairing.marks
-        ]
-        if len(paired) > MOST_BARS:
-            paired = verdict.leading(paired)[:MOST_BARS]
-        if paired:
-            yield _chart(comparison, other, paired)
+        held = [(row, p) for row in comparison.rows if not row.rated and (p := row.pairing(other))]
+        usable = [(r, p) for r, p in held if r.better and p.ratio and Mark.CYCLES not in p.marks]
+        drawn = verdict.leading(usable) if len(usable) > MOST_BARS else usable
+        if len(drawn) > MOST_BARS:  # The greatest differences stay, in their usual order.
+            greatest = sorted(range(len(drawn)), key=lambda i: -(drawn[i][1].factor or 1))
+            drawn = [drawn[index] for index in sorted(greatest[:MOST_BARS])]
+        if drawn:
+            chart = _chart(comparison, other, drawn)
+            chart.footnote += _left_out(len(usable) - len(drawn), len(held) - len(usable))
+            yield chart
+
+
+def _left_out(for_room: int, no_ratio: int) -> str:
+    counts = {"for lack of room": for_room, "with no fair ratio or no better side": no_ratio}
+    said = listed([f"{count} {why}" for why, count in counts.items() if count])
+    return f" Not drawn, but in the tables below: {said}." if said else ""
 
 
 def _advantage(row: Row, pairing: Pairing) -> float:
@@ -45,6 +49,7 @@ def _chart(comparison: Comparison, other: int, paired: list[tuple[Row, Pairing]]
     height = 1.0 + (0.35 if wraps else 0.27) * len(paired)
     chart = Chart(f"lead-{other}", title, comparison.sources, height, width=6.4)
     ax, advantages = chart.ax, [_advantage(*each) for each in paired]
+    footnotes = Footnotes()
     for place, ((row, pairing), advantage) in enumerate(zip(paired, advantages, strict=True)):
         figures = [cell.finding for index in (0, other) if (cell := row.cells[index])]
         colour = chart.colour(sides[advantage > 0])
@@ -52,8 +57,10 @@ def _chart(comparison: Comparison, other: int, paired: list[tuple[Row, Pairing]]
         amount = times(pairing.factor or 1, Mark.APPROXIMATE in pairing.marks)
         if comparison.one_device:
             amount = f"{percent_change(pairing.ratio or 1)} {pairing.outcome}"
+        flaws = (mark for mark in pairing.marks if mark is not Mark.APPROXIMATE)
+        marks = footnotes.marks(f"{mark[0].upper()}{mark[1:]}." for mark in flaws)
         ax.annotate(
-            amount + cells.letters(pairing.marks),
+            f"{amount} {marks}".rstrip(),
             *((advantage, place), (4 if advantage > 0 else -4, 0)),
             textcoords="offset points",
             ha="left" if advantage > 0 else "right",
@@ -84,7 +91,5 @@ def _chart(comparison: Comparison, other: int, paired: list[tuple[Row, Pairing]]
     )
     if undecided := len(paired) - sum(wins):
         chart.reading += f" The evidence shows no lead at {undecided}."
-    marks = {mark for _, pairing in paired for mark in pairing.marks}
-    if flaws := cells.meanings(marks):
-        chart.footnote = f"{'; '.join(flaws)}."
+    chart.footnote = " ".join(footnotes.lines)
     return chart

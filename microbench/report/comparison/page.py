@@ -8,13 +8,13 @@ from markupsafe import Markup, escape
 from microbench.comparison.model import Comparison
 from microbench.report import chart, page
 from microbench.report.chart import Picture
-from microbench.report.comparison import cells, data, lead
-from microbench.report.comparison.parts import COMMAND, parts
+from microbench.report.comparison import cells, data, lead, opening
+from microbench.report.comparison.parts import COMMAND, details, notes
 from microbench.report.sections import Section, sections
 from microbench.report.tables import as_csv
 from microbench.results.source import Source
 
-_SPELT_OUT = {short: kind for kind, short in cells.PROVENANCE.items()}
+_KINDS = {word: kind for kind, word in cells.PROVENANCE.items()}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ def draw(comparison: Comparison, with_files: bool = False) -> Drawn:
 
 def render(comparison: Comparison, drawn: Drawn, site: page.Site | None = None) -> str:
     citations = cells.Citations()
-    summary, *tables = parts(comparison, citations, abbreviated=False)
+    overview = opening.table(comparison, comparison.names, citations)
+    tables = details(comparison, citations)
     citations.of(curve for picture in drawn.pictures for _, curve in picture.cited)
 
     def linked(match: re.Match[str]) -> str:
@@ -56,10 +57,10 @@ def render(comparison: Comparison, drawn: Drawn, site: page.Site | None = None) 
         return f"<sup>[{links}]</sup>" if links else match[0]
 
     def figure(line: str) -> Markup:
-        """A cell's line, with its provenance spelt out and its citations linked."""
+        """A cell's line, with its provenance as a tag and its citations linked."""
         text = re.sub(
-            rf" ({'|'.join(_SPELT_OUT)})(?=\[|$)",
-            lambda m: f' <span class="tag {_SPELT_OUT[m[1]]}">{_SPELT_OUT[m[1]]}</span>',
+            rf" ({'|'.join(_KINDS)})(?=\[|$)",
+            lambda m: f' <span class="tag {_KINDS[m[1]]}">{m[1]}</span>',
             str(escape(line)),
         )
         return Markup(re.sub(r"\[(\d+(?:,\d+)*)\]$", linked, text))
@@ -68,7 +69,8 @@ def render(comparison: Comparison, drawn: Drawn, site: page.Site | None = None) 
         "comparison.html",
         site=site,
         comparison=comparison,
-        summary=summary,
+        overview=overview,
+        notes=notes(comparison),
         tables=tables,
         drawn=drawn,
         citations=citations.numbers,

@@ -1,21 +1,31 @@
 """What a comparison says, in order, whichever format it is printed in."""
 
 import re
+import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from microbench.comparison import gaps
-from microbench.comparison.model import Aspect, Comparison, CurvePairing, Overlay, Row, SharedPoint
-from microbench.comparison.wording import listed, times
+from microbench.comparison.model import (
+    Aspect,
+    Cell,
+    Comparison,
+    CurvePairing,
+    Overlay,
+    Row,
+    SharedPoint,
+)
+from microbench.comparison.wording import listed, percent_change, some, times
 from microbench.core.errors import first_few
 from microbench.core.units import number, quantity
-from microbench.report.comparison import cells, layers
+from microbench.report.comparison import cells, layers, opening
 from microbench.report.comparison.cells import Citations, Lines, tag
 from microbench.report.findings import conditions_text
 from microbench.report.layers import of_source
 
 COMMAND = re.compile(r"`microbench run( --suite \w+)+`")
+CAVEAT_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -28,17 +38,27 @@ class Part:
     paragraphs: Sequence[str] = field(default_factory=list)
 
 
-def parts(comparison: Comparison, citations: Citations, abbreviated: bool = True) -> list[Part]:
+def summary(comparison: Comparison, citations: Citations) -> Part:
+    table = opening.table(comparison, comparison.names, citations)
+    last = [table.result_title] if table.result_title else []
+    rows = [
+        [[row.heading], *([entry.text] for entry in row.entries), *([row.result] for _ in last)]
+        for row in table.rows
+    ]
+    paragraphs = [*table.footnotes, *comparison.verdict, *notes(comparison)]
+    return Part(" vs ".join(comparison.names), ["", *comparison.names, *last], rows, paragraphs)
+
+
+def details(comparison: Comparison, citations: Citations) -> list[Part]:
+    """All that follows the summary."""
     rows = comparison.rows
     paired = [row for row in rows if row.pairings and not row.rated]
     alone = [row for row in rows if not row.pairings and not row.rated]
-    legend = _legend(comparison)[0 if abbreviated else 1 :]
     made = [
-        Part(" vs ".join(comparison.names), paragraphs=comparison.verdict + _notes(comparison)),
         *_layers(comparison),
-        _figures("Measurements", paired, comparison, citations, legend),
+        _figures("Measurements", paired, comparison, citations, _legend(comparison)),
         _factors(comparison),
-        _shares(comparison),
+        *_efficiencies(comparison),
         _curves(comparison, citations),
         _figures("Ratings", [row for row in rows if row.rated], comparison, citations),
         _aspects("What differed between the runs", comparison.differences, comparison),
@@ -49,8 +69,9 @@ def parts(comparison: Comparison, citations: Citations, abbreviated: bool = True
             comparison.porting,
         ),
         _figures("Only one source has", alone, comparison, citations),
+        _slowdowns(comparison),
         Part("Missing", paragraphs=list(_missing(comparison))),
-        Part("Caveats", paragraphs=list(_caveats(comparison))),
+        Part("Caveats", paragraphs=list(caveats(comparison, rows, comparison.overlays))),
     ]
     return [part for part in made if part.rows or part.paragraphs]
 
@@ -59,7 +80,7 @@ def _headers(comparison: Comparison) -> list[str]:
     return [f"{tag(index)}: {name}" for index, name in enumerate(comparison.names)]
 
 
-def _notes(comparison: Comparison) -> list[str]:
+def notes(comparison: Comparison) -> list[str]:
     about = defaultdict(list)
     for source in comparison.sources:
         for note in source.notes:
@@ -84,14 +105,27 @@ def _figures(
             cells.figure(cell, source.device, citations)
             for cell, source in zip(row.cells, comparison.sources, strict=True)
         ]
-        results = [
-            (cells.change(p, several) if comparison.one_device else cells.lead(row, p, several))
-            + cells.letters(p.marks)
-            for p in row.pairings
-        ]
-        body.append([[row.title.removeprefix("Rated ")], *figures, *[results] * compared])
+        results = []
+        for p in row.pairings:
+            said = (
+                cells.change(p, several) if comparison.one_device else cells.lead(row, p, several)
+            )
+            results += [said, *textwrap.wrap(cells.caveats(p.marks).strip(), CAVEAT_WIDTH)]
+        body.append(
+            [[row.title.removeprefix("Rated ")], *figures, *([results] if compared else [])]
+        )
     last = ["change" if comparison.one_device else "lead"] if compared else []
     return Part(title, ["", *_headers(comparison), *last], body, paragraphs)
+
+
+def models_run(comparison: Comparison, names: Sequence[str]) -> list[str]:
+    """The runs of a model may differ in their dtypes and their share of it."""
+    return [
+        f"{name} ran {table.title}."
+        for name, source in zip(names, comparison.sources, strict=True)
+        for table in of_source(source)
+        if table.model_run
+    ]
 
 
 def _layers(comparison: Comparison) -> Iterator[Part]:
@@ -104,13 +138,7 @@ def _layers(comparison: Comparison) -> Iterator[Part]:
         speeds = ([f"{each:.2f}×" if each else cells.ABSENT] for each in row.speed_ups)
         bodies[row.table].append([[row.batch], [row.layer], *sides, *speeds])
     ratios = [f"speed of {tag(i)} over {tag(0)}" for i in range(1, len(comparison.sources))]
-    # The runs of a model may differ in their dtypes and their share of it.
-    ran = [
-        f"{tag(index)} ran {table.title}."
-        for index, source in enumerate(comparison.sources)
-        for table in of_source(source)
-        if table.model_run
-    ]
+    ran = models_run(comparison, [tag(index) for index in range(len(comparison.sources))])
     for title, body in bodies.items():
         columns = ["batch", "layer", *_headers(comparison), *ratios]
         yield Part(
@@ -121,18 +149,7 @@ def _layers(comparison: Comparison) -> Iterator[Part]:
 def _legend(comparison: Comparison) -> list[str]:
     marks = {mark for row in comparison.rows for p in row.pairings for mark in p.marks}
     marks |= {mark for overlay in comparison.overlays for p in overlay.pairings for mark in p.marks}
-    kinds = {cell.finding.provenance for row in comparison.rows for cell in row.cells if cell}
-    meanings = {
-        "measured": "measured by microbench",
-        "published": "published by others",
-        "spec": "rated",
-        "derived": "derived by arithmetic",
-    }
-    entries = [
-        f"{cells.PROVENANCE[kind]}: {text}" for kind, text in meanings.items() if kind in kinds
-    ]
-    flaws = cells.meanings(marks)
-    return [f"{'; '.join(group)}." for group in (entries, flaws) if group]
+    return [" ".join(cells.meanings(marks))] if marks else []
 
 
 def _factors(comparison: Comparison) -> Part:
@@ -159,22 +176,36 @@ def _factors(comparison: Comparison) -> Part:
     return Part("Where the compute ratios come from", headers, body, [note] if rated else [])
 
 
-def _shares(comparison: Comparison) -> Part:
-    body, rated = [], False
-    for row in comparison.rows:
-        if comparison.one_device or not row.pairings or (row.rated and not row.headline):
-            continue
-        found = [
-            [*filter(None, (cells.share(cell.finding), cells.per_watt(cell)))] if cell else []
-            for cell in row.cells
+def _efficiencies(comparison: Comparison) -> Iterator[Part]:
+    """Measured work per joule and a rate over rated power are not alike, so they share no table."""
+    rows = [row for row in comparison.rows if row.pairings and (row.headline or not row.rated)]
+
+    def part(title: str, text: Callable[[Cell | None], str], note: str = "") -> Part:
+        found = ((row, [text(cell) for cell in row.cells]) for row in rows)
+        body = [
+            [[row.title], *([each or cells.ABSENT] for each in texts)]
+            for row, texts in found
+            if any(texts)
         ]
-        if any(found):
-            rated |= any(c and c.per_watt and c.per_watt.power_is_rated for c in row.cells)
-            columns = [lines or [cells.ABSENT] for lines in found]
-            body.append([[row.title], *columns])
-    note = "* Divided by the card's rated power or its limit. The real draw was not recorded."
-    title = "Share of each side's own limit, and work per watt"
-    return Part(title, ["", *_headers(comparison)], body, [note] if rated else [])
+        return Part(title, ["", *_headers(comparison)], body, [note] if body and note else [])
+
+    if not comparison.one_device:
+        yield part("Share of each side's own limit", cells.share)
+        yield part("Work per joule, from the measured draw", cells.per_joule)
+        yield part(
+            "Rate divided by rated power",
+            cells.per_rated_watt,
+            "The real draw was not recorded. These are not work per joule, and cannot be set "
+            "against it: a peak may not last, and a card may draw less than its rating.",
+        )
+
+
+def _slowdowns(comparison: Comparison) -> Part:
+    body = [
+        [[each.case], [each.metric], [tag(each.source)], [percent_change(each.ratio)]]
+        for each in comparison.slowdowns
+    ]
+    return Part("Cases that got slower", ("case", "value", "run", "change"), body)
 
 
 def _curves(comparison: Comparison, citations: Citations) -> Part:
@@ -199,7 +230,7 @@ def _curves(comparison: Comparison, citations: Citations) -> Part:
             body.append(
                 [
                     title,
-                    [f"{tag(high)}/{tag(low)}{cells.letters(pairing.marks)}"],
+                    [f"{tag(high)}/{tag(low)}{cells.caveats(pairing.marks)}"],
                     [f"{len(ordered)} {cited}".rstrip()],
                     *([_point(overlay, end, high == pairing.other)] for end in ends),
                 ]
@@ -238,9 +269,12 @@ def _missing(comparison: Comparison) -> Iterator[str]:
             yield f"`{gaps.command([gap.suite for gap in found])}`"
 
 
-def _caveats(comparison: Comparison) -> Iterator[str]:
+def caveats(
+    comparison: Comparison, rows: Sequence[Row], overlays: Sequence[Overlay] = (), most: int = 0
+) -> Iterator[str]:
+    """Each warning with the figures that it is on: all of them, or `most` and a count."""
     titles: dict[str, dict[str, None]] = defaultdict(dict)
-    for row in comparison.rows:
+    for row in rows:
         for name, cell in zip(comparison.names, row.cells, strict=True):
             for warning in cell.finding.warnings if cell else ():
                 titles[f"{(cell and cell.finding.measured_on) or name}: {warning}"][row.title] = (
@@ -249,8 +283,8 @@ def _caveats(comparison: Comparison) -> Iterator[str]:
         for pairing in row.pairings:
             if pairing.reason:
                 titles[f"{comparison.names[pairing.other]}: {pairing.reason}"][row.title] = None
-    for overlay in comparison.overlays:
+    for overlay in overlays:
         for warning in (warning for pairing in overlay.pairings for warning in pairing.warnings):
             titles[warning][f"the curve of {overlay.title}"] = None
     for warning, where in titles.items():
-        yield f"{warning} ({listed([*where])})."
+        yield f"{warning} ({some([*where], most or len(where))})."

@@ -1,4 +1,4 @@
-"""Prints the parts of a comparison to a terminal, or as Markdown."""
+"""Prints the whole of a comparison to a terminal, or as Markdown."""
 
 from collections import defaultdict
 from urllib.parse import quote
@@ -9,13 +9,17 @@ from rich.text import Text
 
 from microbench.comparison.model import Comparison
 from microbench.report.comparison.cells import Citations, Lines
-from microbench.report.comparison.parts import COMMAND, Part, parts
+from microbench.report.comparison.parts import COMMAND, Part, details, summary
 from microbench.report.tables import Table, markdown_text, printable
+
+
+def _parts(comparison: Comparison, citations: Citations) -> list[Part]:
+    return [summary(comparison, citations), *details(comparison, citations)]
 
 
 def show(comparison: Comparison, console: Console) -> None:
     citations = Citations()
-    for index, part in enumerate(parts(comparison, citations)):
+    for index, part in enumerate(_parts(comparison, citations)):
         console.print(Text(("\n" if index else "") + printable(part.title), style="bold"))
         if part.rows:
             console.print(_terminal_table(part))
@@ -48,7 +52,7 @@ def _terminal_cell(lines: Lines) -> Text:
 
 def markdown(comparison: Comparison) -> str:
     citations, blocks = Citations(), []
-    for index, part in enumerate(parts(comparison, citations)):
+    for index, part in enumerate(_parts(comparison, citations)):
         blocks.append(f"{'###' if index else '##'} {markdown_text(part.title)}")
         if part.rows:
             rows = [["; ".join(lines) for lines in row] for row in part.rows]

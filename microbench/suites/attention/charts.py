@@ -7,7 +7,7 @@ from microbench.core.records import Axes
 from microbench.core.units import number, quantity
 from microbench.report import captions
 from microbench.report.captions import Bar, stated
-from microbench.report.chart import Chart, bar_name, whose
+from microbench.report.chart import Chart, whose
 from microbench.report.colours import INK
 from microbench.results.readings import Reading
 from microbench.results.source import Curve, Source
@@ -50,23 +50,19 @@ def charts(sources: Sequence[Source]) -> Iterator[Chart]:
 def _bars(
     sources: Sequence[Source], slug: str, title: str, names: dict[str, str]
 ) -> Iterator[Chart]:
-    groups: list[list[Bar]] = []
+    rows: list[Bar] = []
     paired: list[Bar] = []
     for key, name in names.items():
         held = [(s, f) for s in sources for f in s.findings if f.key == f"attention.{key}"]
         of_one_kind = captions.of_one_kind(held)
         # A source's own best figure stays beside the one that pairs with the others'.
         bars = [
-            (bar_name(name, finding, source, sources), source, finding)
+            (name, source, finding)
             for source, finding in held
             if finding is source.finding(finding.key) or any(finding is f for _, f in of_one_kind)
         ]
-        groups.append(bars)
+        rows += bars
         paired += [bar for bar in bars if any(bar[2] is f for _, f in of_one_kind)]
-    # A comparison is about the figures that more than one side has, if there are any.
-    shared = [group for group in groups if len({id(source) for _, source, _ in group}) > 1]
-    rows = [bar for group in shared or groups for bar in group]
-    paired = [bar for bar in paired if any(bar is row for row in rows)]
     # Peaks may be of any shape, so the sentence quotes a standard shape where it can.
     standard = [bar for bar in paired if bar[2].key.endswith(".standard")]
     alike = captions.like_with_like(standard) or captions.like_with_like(paired)

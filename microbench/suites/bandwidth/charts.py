@@ -6,7 +6,7 @@ from typing import NamedTuple
 from microbench.core.units import number, quantity
 from microbench.report import captions
 from microbench.report.captions import caveat, stated
-from microbench.report.chart import Chart, Scale, bar_name, limit_name, whose
+from microbench.report.chart import Chart, Scale, limit_name, whose
 from microbench.results.source import SATURATED, Curve, Finding, Source
 
 # Slug, title, and the label of each finding.
@@ -85,7 +85,7 @@ def _bars(
     sources: Sequence[Source], slug: str, title: str, labels: dict[str, str]
 ) -> Iterator[Chart]:
     rows = [
-        (bar_name(label, finding, source, sources), source, finding)
+        (label, source, finding)
         for key, label in labels.items()
         for source in sources
         if (finding := source.finding(f"bandwidth.{key}"))

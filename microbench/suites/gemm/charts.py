@@ -1,11 +1,10 @@
 """Figures of the gemm suite."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from microbench.report import captions
 from microbench.report.captions import Bar, stated
-from microbench.report.chart import Chart, bar_name
+from microbench.report.chart import Chart
 from microbench.results.source import Cited, Finding, Source
 from microbench.suites.gemm import against_library_chart, roofline_chart
 from microbench.suites.gemm.model import WIDTHS
@@ -23,14 +22,11 @@ def _rates(sources: Sequence[Source]) -> Iterator[Chart]:
         ("sustained", "Under sustained load"),
     ):
         rows = [
-            (bar_name(dtype, finding, source, sources), source, finding)
+            (dtype, source, finding)
             for dtype in WIDTHS
             for source in sources
             if (finding := source.finding(f"gemm.{dtype}.{kind}"))
         ]
-        # A comparison is about the dtypes that more than one side has, if there are any.
-        sides = Counter(finding.key for _, _, finding in rows)
-        rows = [row for row in rows if sides[row[2].key] > 1] or rows
         if not captions.quotable(rows):
             continue
         reading = _reading(sources, rows)

@@ -1,11 +1,15 @@
 """The GEMM rows of the table that opens a comparison: each leading dtype, large and in decode."""
 
+import math
+from dataclasses import replace
+
 from microbench.core.overview import Form, OverviewRow, Pick
 from microbench.core.ratings import LEADING_DTYPES
 from microbench.core.records import Axes
 from microbench.suites.gemm.model import WEIGHTS_ONLY, Gemm
 
 SIDE, DECODE_TOKENS = 8192, 16
+LEAST_SIDE, LEAST_WORK = 1024, 2**36
 LARGE: Axes = {"m": SIDE, "n": SIDE, "k": SIDE}
 DECODE: Axes = LARGE | {"m": DECODE_TOKENS}
 COLD: Axes = {"cache": "cold"}
@@ -15,6 +19,12 @@ EXPANDS = "NVFP4 weights only: the kernel expands them, and multiplies in bf16."
 
 def _name(dtype: str) -> str:
     return dtype.upper() if dtype == "nvfp4" else dtype
+
+
+def _is_large(conditions: Axes) -> bool:
+    """The best of a run of small shapes is not the card's. With no shape, it is somebody's best."""
+    sides = [side for name in "mnk" if isinstance(side := conditions.get(name), int | float)]
+    return len(sides) < 3 or (min(sides) >= LEAST_SIDE and math.prod(sides) >= LEAST_WORK)
 
 
 def _layer(dtype: str, key: str, at: Axes) -> Pick:
@@ -27,9 +37,11 @@ def _layer(dtype: str, key: str, at: Axes) -> Pick:
 def _large(dtype: str) -> OverviewRow:
     title, key, layer = f"{_name(dtype)} GEMM", f"gemm.{dtype}", _layer(dtype, "layer", LARGE)
     at_one_shape = (Pick(f"{key}.roofline", LARGE), Pick(f"{key}.peak", LARGE), layer)
+    stand_in = replace(layer, note=f"At {SIDE}³. {layer.note}".strip(), understates=True)
+    best = Pick(f"{key}.peak", only_if=_is_large)
     forms = (
         Form(f"{title}, {SIDE}³", at_one_shape),
-        Form(f"{title}, each card's best shape", (Pick(f"{key}.peak"), layer)),
+        Form(f"{title}, each card's best shape", (best, stand_in)),
     )
     return OverviewRow("large {} GEMMs", "TFLOP/s", forms, _name(dtype), "compute")
 
@@ -42,7 +54,7 @@ def _decode(dtype: str) -> OverviewRow:
         _layer(dtype, "layer_roofline", DECODE),
     ]
     if dtype == "nvfp4":
-        picks.append(Pick(f"gemm.{WEIGHTS_ONLY}.roofline", DECODE, COLD, EXPANDS))
+        picks.append(Pick(f"gemm.{WEIGHTS_ONLY}.roofline", DECODE, COLD, note=EXPANDS))
     return OverviewRow(
         "{} decode GEMMs",
         "µs",

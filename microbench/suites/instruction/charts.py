@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from microbench.core.units import number, quantity
-from microbench.report.chart import Chart, bar_name
+from microbench.report.chart import Chart
 from microbench.results.source import Curve, Finding, Source
 from microbench.suites.instruction.metrics import BARRIERS, CLUSTER_BARRIERS, FENCES, OPERATIONS
 
@@ -130,7 +130,7 @@ def _bars(sources: Sequence[Source], bars: Bars) -> Iterator[Chart]:
     height = max(1.8, 0.9 + 0.25 * len(rows))
     chart = Chart(f"instruction-{bars.slug}", bars.title, sources, height)
     chart.axes(rows[0][2].unit, "")
-    chart.bars([(bar_name(label, f, source, sources), source, f) for label, source, f in rows])
+    chart.bars(rows)
     by_source = [(s, {label: f for label, owner, f in rows if owner is s}) for s in sources]
     chart.reading = _sentence(sources, [(s, bars.says(shown)) for s, shown in by_source if shown])
     yield chart

@@ -6,7 +6,7 @@ from typing import Any
 from microbench.core.units import number, size
 from microbench.report import captions
 from microbench.report.captions import caveat, stated
-from microbench.report.chart import Chart, bar_name
+from microbench.report.chart import Chart
 from microbench.results.source import Curve, Finding, Source
 from microbench.suites.latency.metrics import LEVELS
 
@@ -117,10 +117,7 @@ def _accesses(source: Source, suffix: str) -> dict[str, Finding]:
 def _kinds(sources: Sequence[Source], suffix: str) -> Chart:
     held = [(source, _accesses(source, suffix)) for source in sources]
     rows = [
-        (bar_name(name, own[name], source, sources), source, own[name])
-        for name in KINDS.values()
-        for source, own in held
-        if name in own
+        (name, source, own[name]) for name in KINDS.values() for source, own in held if name in own
     ]
     title, height = "Latency of each kind of access", max(2.4, 0.9 + 0.26 * len(rows))
     chart = _chart("latency-kinds", title, sources, suffix, height=height)

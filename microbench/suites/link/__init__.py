@@ -4,6 +4,7 @@ from microbench.core.declarations import Suite, Wording
 from microbench.suites.link import findings
 from microbench.suites.link.collectives import COLLECTIVES
 from microbench.suites.link.metrics import METRICS
+from microbench.suites.link.overview import ROWS
 from microbench.suites.link.peer import Peer
 from microbench.suites.link.probe import State
 
@@ -19,6 +20,7 @@ SUITE = Suite(
     "link",
     probes=(State, Peer, *COLLECTIVES),
     metrics=METRICS,
+    overview=ROWS,
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",

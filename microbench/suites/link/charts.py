@@ -7,7 +7,7 @@ from msgspec import structs
 
 from microbench.core.units import number, quantity, size
 from microbench.report import captions, link_matrix
-from microbench.report.chart import Chart, bar_name, whose
+from microbench.report.chart import Chart, whose
 from microbench.report.tables import Shown
 from microbench.results import catalogue, parts
 from microbench.results.catalogue import all_reduce
@@ -102,7 +102,7 @@ def _peer_bars(sources: Sequence[Source]) -> Iterator[Chart]:
     """For what has no matrix, such as an imported log, and to set sources side by side."""
     labels = {"peak": "fastest pair", "slowest": "slowest pair", "duplex": "each way, both at once"}
     rows = [
-        (bar_name(label, finding, source, sources), source, finding)
+        (label, source, finding)
         for key, label in labels.items()
         for source in sources
         if (finding := source.finding(f"link.peer.{key}"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from microbench.core.units import number
 from microbench.report import captions
 from microbench.report.captions import Bar, caveat, stated
-from microbench.report.chart import Chart, bar_name, whose
+from microbench.report.chart import Chart, whose
 from microbench.results.source import SATURATED, Curve, Finding, Source
 
 FAMILIES = {"mma_sync": "mma.sync", "wgmma": "wgmma", "tcgen05": "tcgen05", "fma": "FMA"}
@@ -39,15 +39,14 @@ def _dtype(finding: Finding) -> str:
 def _bars(slug: str, title: str, sources: Sequence[Source], unit: str, rows: list[Bar]) -> Chart:
     chart = Chart(slug, title, sources, height=max(2.4, 0.9 + 0.24 * len(rows)))
     chart.axes(f"{unit}, dense", "")
-    named = [(bar_name(name, f, s, sources), s, f) for name, s, f in rows]
-    chart.bars(named, [list(FAMILIES.values()).index(_family(finding)) for _, _, finding in rows])
+    chart.bars(rows, [list(FAMILIES.values()).index(_family(finding)) for _, _, finding in rows])
     return chart
 
 
 def _side_by_side(sources: Sequence[Source], name: str, title: str, unit: str) -> Iterator[Chart]:
     rows = [
         (f"{dtype} {label}", source, finding)
-        for dtype in (DTYPES if len(sources) == 1 else ("fp64", *LEADING))
+        for dtype in DTYPES
         for family, label in FAMILIES.items()
         for source in sources
         if (finding := source.finding(f"mma.{family}.{dtype}.{name}")) and finding.value

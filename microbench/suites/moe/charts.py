@@ -9,7 +9,7 @@ from microbench.core.records import Axes
 from microbench.core.units import number
 from microbench.report import captions
 from microbench.report.captions import stated
-from microbench.report.chart import MARKERS, Chart, bar_name, whose
+from microbench.report.chart import MARKERS, Chart, whose
 from microbench.report.findings import conditions_text
 from microbench.results.source import Curve, Finding, Point, Source
 from microbench.suites.gemm.cute import PORTABLE
@@ -48,7 +48,7 @@ def _peaks(sources: Sequence[Source], phase: str) -> Iterator[Chart]:
     title, counted, _, _ = PHASES[phase]
     kinds = ("peak", "batched") if len(sources) == 1 else ("peak",)
     rows = [
-        (bar_name(_call(source, finding), finding, source, sources), source, finding)
+        (_call(source, finding), source, finding)
         for dtype in NEEDS
         for kind in kinds
         for source in sources

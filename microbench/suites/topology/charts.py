@@ -109,7 +109,7 @@ def _histogram(sources: Sequence[Source], chips: list[tuple[Source, Chip]]) -> C
 def _crossings(sources: Sequence[Source]) -> Iterator[Chart]:
     kinds = {"crossing": "unloaded", "crossing_inner": "inner", "crossing_loaded": "under load"}
     rows = [
-        (f"{source.name}, {kind}", source, finding)
+        (kind, source, finding)
         for key, kind in kinds.items()
         for source in sources
         if (finding := source.finding(f"topology.{key}")) and finding.value
@@ -135,7 +135,7 @@ def _locality(sources: Sequence[Source]) -> Iterator[Chart]:
         for op in ("read", "write"):
             near, far = (source.finding(f"topology.{side}_{op}") for side in ("near", "far"))
             if near and near.value and far and far.value:
-                rows += [(f"{op} near{who}", source, near), (f"{op} far{who}", source, far)]
+                rows += [(f"{op} near", source, near), (f"{op} far", source, far)]
                 series += [0, 1]
                 sentences.append(f"{far.value / near.value:.0%} ({op}{who}){caveat(far)}")
     if rows:

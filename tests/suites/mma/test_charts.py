@@ -19,7 +19,7 @@ def drawn(*shown):
 
 def test_one_figure_sets_the_three_families_side_by_side(hopper):
     pictures = drawn(hopper, sources.resolve("B200"))
-    for name in ("bf16 mma.sync, hopper", "bf16 wgmma, hopper", "bf16 tcgen05, B200"):
+    for name in (">bf16 mma.sync<", ">bf16 wgmma<", ">bf16 tcgen05<", ">hopper<", ">B200<"):
         assert name in pictures["mma-per-clock"].svg
     assert "(published)" in pictures["mma-per-clock"].reading
     assert "sparse" not in pictures["mma-per-clock"].svg

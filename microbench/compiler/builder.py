@@ -3,8 +3,10 @@
 import hashlib
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -54,6 +56,7 @@ class Builder:
         self._closing = threading.Event()
         self._dsl = dsl.Compiler(self._closing)
         self._units: dict[str, Future[Path]] = {}
+        self._audits: dict[str, sass.Audit] = {}
         self._functions = lru_cache(8)(lambda cubin: sass.parse(self._listing(cubin)))
 
     def __enter__(self) -> Self:
@@ -65,9 +68,12 @@ class Builder:
         self._dsl.close()
 
     def start(self, kernels: Iterable[Kernel]) -> None:
+        new = defaultdict(list)
         for kernel in kernels:
             if kernel.unit not in self._units:
-                self._units[kernel.unit] = self._pool.submit(self._compile, kernel)
+                new[kernel.unit].append(kernel)
+        for unit, of_unit in new.items():
+            self._units[unit] = self._pool.submit(self._prepare, of_unit)
 
     def build(self, kernels: list[Kernel]) -> Build:
         """Waits for these kernels. Raises Failure if one does not compile or fails its audit, and
@@ -78,11 +84,25 @@ class Builder:
             cubin = result_of(self._units[kernel.unit])
             build.cubins[kernel.unit] = str(cubin)
             if kernel.audited:
-                functions = self._functions(cubin)
-                if kernel.name not in functions:
-                    raise Failure(f"{Path(kernel.file).name} has no kernel {kernel.name}")
-                build.audits.append(sass.audit(kernel, functions[kernel.name]))
+                build.audits.append(self._audit(kernel, cubin))
         return build
+
+    def _prepare(self, of_unit: list[Kernel]) -> Path:
+        """Audits ahead too, so that the GPU does not wait for that between cases."""
+        cubin = self._compile(of_unit[0])
+        for kernel in of_unit:
+            if kernel.audited:
+                with suppress(Failure):  # `build` meets it again, for this kernel's cases alone.
+                    self._audit(kernel, cubin)
+        return cubin
+
+    def _audit(self, kernel: Kernel, cubin: Path) -> sass.Audit:
+        if (key := repr(kernel)) not in self._audits:
+            functions = self._functions(cubin)
+            if kernel.name not in functions:
+                raise Failure(f"{Path(kernel.file).name} has no kernel {kernel.name}")
+            self._audits[key] = sass.audit(kernel, functions[kernel.name])
+        return self._audits[key]
 
     def _compile(self, kernel: Kernel) -> Path:
         source = kernel.source
@@ -97,8 +117,6 @@ class Builder:
         elif not cubin.exists():
             options = compile_options(kernel, self._arch)
             self._store(cubin, toolchain.compile_source(source, options))
-        if kernel.audited:
-            self._listing(cubin)
         return cubin
 
     def _listing(self, cubin: Path) -> bytes:

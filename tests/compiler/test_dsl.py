@@ -115,7 +115,8 @@ def test_a_driver_older_than_the_dsl_supports_skips_only_its_cases(monkeypatch):
 
     def reason(cuda, index):
         case = Case(probe=Work.name, axes={"fault": "none", "index": index})
-        return execute._skip_reason(case, SimpleNamespace(device=H100, software={"cuda": cuda}))
+        supervisor = SimpleNamespace(device=H100, software={"cuda": cuda}, peers=[])
+        return execute._skip_reason(case, supervisor)
 
     assert "needs driver 575 or later" in reason("12.8", 2)
     assert [reason("12.0", 1), reason("12.9", 2), reason("13.0", 2)] == [None] * 3

@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
-import re
+import io
 import shlex
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -11,14 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
-from markupsafe import Markup
 
 from microbench import __version__
 from microbench.core import units
 from microbench.core.files import write_whole
 from microbench.core.records import CaseResult
-from microbench.report import answers, calls, captions, colours, findings, layers
+from microbench.report import answers, calls, captions, findings, layers
 from microbench.report.chart import Picture
+from microbench.report.inline import inline
 from microbench.report.privacy import Scrubber
 from microbench.report.sections import Section, sections
 from microbench.report.tables import as_csv
@@ -27,8 +28,7 @@ from microbench.results.folder import Run
 from microbench.results.run_sets import Named
 from microbench.results.source import Finding, Source
 
-THEME = {colours.INK: "ink", colours.MUTED: "muted", colours.GRID: "rule", colours.PAPER: "paper"}
-GREY = re.compile(f"(?<=: )({'|'.join(THEME)})")
+LARGEST_CSV = 700_000  # Bytes. A quick run's is smaller.
 
 
 class Site(NamedTuple):
@@ -36,18 +36,6 @@ class Site(NamedTuple):
 
     home: str
     figures: str
-
-
-def _inline(svg: str, prefix: str) -> Markup:
-    """Matplotlib has escaped the text, and only its tags are changed here."""
-
-    def for_page(tag: re.Match[str]) -> str:
-        # Its greys become the page's, for dark mode.
-        themed = GREY.sub(lambda grey: f"var(--{THEME[grey[0]]})", tag[0])
-        # Equal markers, images and clip paths get equal ids, which must not repeat in a page.
-        return re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}-", themed)
-
-    return Markup(re.sub(r"<[^>]+>", for_page, svg))
 
 
 def _anchor(source: Source, case_id: str) -> str:
@@ -61,6 +49,19 @@ def _other_unit(source: Source, finding: Finding) -> Finding | None:
 
 def _data_url(text: str) -> str:
     return "data:text/csv;charset=utf-8;base64," + base64.b64encode(text.encode()).decode()
+
+
+def _measurements(run: Run) -> tuple[str, str]:
+    """A download's name and address. Unzipped, a full run's would be two fifths of its page."""
+    text = as_csv(*measurements.table(run))
+    if len(text) <= LARGEST_CSV:
+        return "results.csv", _data_url(text)
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        # With no date, the same run always gives the same page.
+        archive.writestr(zipfile.ZipInfo("results.csv"), text, zipfile.ZIP_DEFLATED)
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return "results.zip", f"data:application/zip;base64,{encoded}"
 
 
 def _without_numbers(run: Run) -> list[tuple[tuple[str, str], list[CaseResult]]]:
@@ -96,7 +97,7 @@ def _templates() -> jinja2.Environment:
         health_text=answers.health_text,
         health_table=answers.health_table,
         shell=shlex.quote,
-        inline=_inline,
+        inline=inline,
         data_url=_data_url,
         without_numbers=_without_numbers,
     )
@@ -107,7 +108,7 @@ def _templates() -> jinja2.Environment:
         brief_layer_tables=layers.in_brief,
         version=__version__,
         findings_csv=lambda source: findings.as_text(source, "csv"),
-        measurements_csv=lambda run: as_csv(*measurements.table(run)),
+        measurements_download=_measurements,
     )
     return environment
 

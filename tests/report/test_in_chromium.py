@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
@@ -80,7 +81,7 @@ def test_a_page_fits_a_phone_and_its_links_lead_somewhere(visit, folder, name):
     page = visit(name)
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    assert (folder / name).stat().st_size < 5e6
+    assert (folder / name).stat().st_size < 3.5e6
 
     ids = page.evaluate("[...document.querySelectorAll('[id]')].map(each => each.id)")
     assert len(ids) == len(set(ids))
@@ -129,7 +130,8 @@ def test_the_evidence_and_the_data_are_one_click_away(visit):
     assert 0 <= case.locator("summary").bounding_box()["y"] < PHONE["height"] / 2
     with page.expect_download() as download:
         page.get_by_text("every measurement").click()
-    rows = csv.DictReader(io.StringIO(Path(download.value.path()).read_text()))
+    text = zipfile.Path(download.value.path(), "results.csv").read_text(encoding="utf-8")
+    rows = csv.DictReader(io.StringIO(text))
     assert "throughput" in {row["metric"] for row in rows}
 
 

@@ -1,5 +1,6 @@
 import base64
 import getpass
+import io
 import json
 import random
 import re
@@ -56,7 +57,9 @@ def everything_in(top):
         else:
             text += f" {path.relative_to(top)} {path.read_text()}"
     downloads = re.findall(r'text/csv;charset=utf-8;base64,(.*?)"', text)
+    zipped = [base64.b64decode(each) for each in re.findall(r'zip;base64,(.*?)"', text)]
     text = re.sub(r'base64,.*?"', "", text, flags=re.DOTALL)
+    text += " ".join(zipfile.Path(io.BytesIO(each), "results.csv").read_text() for each in zipped)
     return text + " ".join(base64.b64decode(each).decode() for each in downloads)
 
 

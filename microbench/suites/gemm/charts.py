@@ -12,8 +12,8 @@ from microbench.suites.gemm.model import WIDTHS
 
 def charts(sources: Sequence[Source]) -> Iterator[Chart]:
     yield from _rates(sources)
-    yield from roofline_chart.charts(sources)
     yield from against_library_chart.charts(sources)
+    yield from roofline_chart.charts(sources)
 
 
 def _rates(sources: Sequence[Source]) -> Iterator[Chart]:

@@ -216,6 +216,8 @@ def _summarise(runs: "Runs", spare: int) -> None:
         lines.append(f"{nodes} {'node' if nodes == 1 else 'nodes'} did not finish.")
     if not all(each.finished for each in outcomes):
         lines.append(f"To go on: {resume_command(runs.path)}")
+    if len(holders := [each.path for each in outcomes if each.spans_cards]) == 1:
+        lines.append(f"Links:    microbench show {shlex.quote(str(holders[0]))}")
     if any(each.path for each in outcomes):
         lines.append(f"Health:   microbench check {path}")
         lines.append(f"Report:   microbench report {path} -o fleet.html")

@@ -60,8 +60,8 @@ def _states(card: Telemetry) -> dict[int, bool]:
     """Whether each link that NVML knows is up. Before Hopper, only the older query answers."""
     states = {}
     for link, state in enumerate(card.fields([(LINK_STATE, n) for n in range(MOST_LINKS)])):
-        if (known := card.nvlink("State", link) if state is None else state) is not None:
-            states[link] = known in UP
+        if answers := {state, card.nvlink("State", link)} - {None}:
+            states[link] = not answers.isdisjoint(UP)
     return states
 
 

@@ -17,6 +17,7 @@ _MEANINGS = {
     "SYS": "SYS crosses NUMA nodes",
     "*": "* has no peer access, and goes through the host",
 }
+Cells = Mapping[tuple[int, int], str]  # By row and column.
 _MARKS = {"warn": "?", "fail": "!"}
 
 
@@ -30,26 +31,30 @@ def routes_legend(routes: Iterable[str]) -> str:
     return f"{'; '.join(meanings)}." if meanings else ""
 
 
-def matrix(corner: str, names: Sequence[str], cells: Mapping[tuple[int, int], str]) -> Table:
-    ranks = range(len(names))
-    rows = [(names[row], *(cells.get((row, column), "–") for column in ranks)) for row in ranks]
-    return Table((corner, *names), rows, right_aligned=names)
+def matrix(title: str, unit: str, names: Sequence[str], values: Cells, routes: Cells) -> Shown:
+    """Routes that differ get rows of their own, so that eight cards fit in 80 columns."""
+
+    def rows(cells: Cells) -> list[tuple[str, ...]]:
+        ranks = range(len(names))
+        return [(names[row], *(cells.get((row, each), "–") for each in ranks)) for row in ranks]
+
+    body, legend = rows(values), routes_legend(routes.values())
+    if len(kinds := set(routes.values())) == 1:
+        legend = f"Every route is {kinds.pop()}. {legend}"
+    elif kinds:
+        body += [("route", *[""] * len(names)), *rows(routes)]
+    return Shown(title, Table((unit, *names), body, right_aligned=names), legend.strip())
 
 
 def of_check(links: LinkCheck) -> Shown:
-    """Routes have rows of their own, so that eight cards fit a terminal of 80 columns."""
     names = [re.sub(r".*[/-](?=gpu\d)", "", name) for name in links.names]
     rates, routes = {}, {}
     for pair in links.pairs:
         ends = pair.sender, pair.receiver
-        rates[ends] = number(pair.rate, 3) + _MARKS.get(pair.outcome, "")
+        rates[ends] = _MARKS.get(pair.outcome, "") + number(pair.rate, 3)
         routes[ends] = route(pair.route, pair.peer_access)
-    table, legend = matrix("GB/s", names, rates), routes_legend(routes.values())
-    if len(kinds := set(routes.values())) == 1:
-        legend = f"Every route is {kinds.pop()}. {legend}"
-    else:
-        rows = [*table.rows, ("route", *[""] * len(names)), *matrix("", names, routes).rows]
-        table = Table(table.columns, rows, names)
+    title = "Copies from the card of each row to that of each column"
+    shown = matrix(title, "GB/s", names, rates, routes)
     if any(pair.outcome in _MARKS for pair in links.pairs):
-        legend += " ? warns, and ! fails."
-    return Shown("Copies from the card of each row to that of each column", table, legend.strip())
+        return shown._replace(legend=f"{shown.legend} A rate with ? warns, and one with ! fails.")
+    return shown

@@ -103,6 +103,7 @@ class Outcome:
     path: Path | None = None
     device: str = ""
     counts: tuple[int, int, int, int] | None = None  # Ok, skipped, failed and not run.
+    spans_cards: bool = False  # Whether it holds results of several cards together.
 
     @property
     def finished(self) -> bool:
@@ -188,6 +189,6 @@ def _outcome(card: CardEntry, path: Path) -> Outcome:
         which = "1 case failed:" if len(failed) == 1 else f"{len(failed)} cases failed. The first:"
         problems.append(f"{which} {failed[0].id}: {failed[0].reason}")
     counts = (len(ok), len(skipped), len(failed), left)
-    return Outcome(
-        card.name, " ".join(problems), card.uuid_start, path, run.info.device.name, counts
-    )
+    problem, spans_cards = " ".join(problems), any(case.cards for case in ok)
+    device = run.info.device.name
+    return Outcome(card.name, problem, card.uuid_start, path, device, counts, spans_cards)

@@ -107,6 +107,19 @@ def is_whole(run):
     return statuses == ["ok"] * 3 and (run / "report.html").exists()
 
 
+def test_each_node_measures_its_own_links_with_prebuilt_kernels(cli, cards, tmp_path):
+    cards(n1=["a", "b"], n2=["c"])
+    links = ("--probe", "link.all_gather", "--set", "largest=64", *STEPS[4:])
+    where = ("--partition", "gpu", "--nodes", "n1,n2", "--gpus-per-node", "1")
+    assert cli("run", *links, *where, "--out", tmp_path / "out").exit_code == 0
+    runs = map(folder.read, folder.runs_under(tmp_path / "out"))
+    assert {run.name: [len(case.cards) for case in run.cases] for run in runs} == {
+        "n1-gpu0": [2, 2],
+        "n1-gpu1": [0, 0],
+        "n2-gpu0": [0, 0],
+    }
+
+
 def test_a_node_runs_a_users_file_whatever_sbatch_variables_are_set(
     cli, cards, tmp_path, monkeypatch
 ):

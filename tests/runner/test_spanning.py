@@ -42,7 +42,8 @@ def test_they_run_once_for_the_chosen_whole_cards_of_any_architecture(cli, cards
     slice_, ampere = {"device": {"mig": True}}, {"device": {"capability": [8, 0]}}
     cards({"name": "s"} | slice_, "a", "unasked", {"name": "b"} | ampere)
     out = options[-1]
-    assert cli("run", "--device", "0,1,3", *options).exit_code == 0
+    done = cli("run", "--device", "0,1,3", *options)
+    assert (done.exit_code, f"microbench show {out}/gpu1" in done.stdout) == (0, True)
     assert [(c.status, c.cards) for c in link_cases(out / "gpu1")] == [("ok", ids("ab"))] * 3
     assert [each.card_id for each in folder.read(out / "gpu1").info.peers] == ids("b")
     assert {case.reason for case in link_cases(out / "gpu3")} == {spanning.ELSEWHERE}

@@ -24,6 +24,7 @@ SUITE = Suite(
     findings=findings.findings,
     curves=findings.curves,
     charts=f"{__name__}.charts:charts",
+    advice=f"{__name__}.charts:advice",
     tables=f"{__name__}.charts:tables",
     check_links=f"{__name__}.check:check_links",
     charts_a_node=True,

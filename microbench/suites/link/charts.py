@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import structs
 
+from microbench.core.errors import first_few
 from microbench.core.units import number, quantity, size
-from microbench.report import captions, link_matrix
+from microbench.health import links
+from microbench.report import captions, health, link_matrix
 from microbench.report.chart import Chart, whose
 from microbench.report.tables import Shown
 from microbench.results import catalogue, parts
@@ -16,7 +18,8 @@ from microbench.results.source import Curve, Point, Source
 from microbench.suites.link import findings
 from microbench.suites.link.metrics import COLLECTIVES, MEASURED
 
-BUS, MOST_LABELLED = "link.{}.bus_bandwidth", 8
+BUS = "link.{}.bus_bandwidth"
+MOST_LABELLED, MOST_NAMED = 8, 3
 Lines = list[tuple[Source, Curve]]
 
 
@@ -48,18 +51,27 @@ def _route(reading: Reading) -> str:
     return link_matrix.route(str(reading.axes["route"]), bool(reading.axes["peer_access"]))
 
 
+def advice(source: Source) -> Iterator[str]:
+    """A card's own health leaves its node's links out, so their verdict is given here."""
+    found = links.apart(source.run)[1] if source.run else None
+    if found and (troubles := links.named(found, {}).troubles):
+        named = first_few([health.trouble(each) for each in troubles], MOST_NAMED)
+        yield (
+            f"The links between these {len(found.cards)} cards {found.outcome}: {named}. "
+            "Give the node's folder to `microbench check` for each test."
+        )
+
+
 def tables(source: Source) -> Iterator[Shown]:
     for name, title in (
-        ("bandwidth", "Copies in GB/s, from the rank of each row to that of each column"),
-        ("latency", "Loads in ns, from the memory of each row's rank by that of each column"),
+        ("bandwidth", "Copies from the rank of each row to that of each column"),
+        ("latency", "Loads from the memory of each row's rank by that of each column"),
     ):
-        if pairs := {_ends(each): each for each in _pairs(source, name)}:
-            ranks = [str(rank) for rank in range(max(map(max, pairs)) + 1)]
-            cells = {
-                ends: f"{number(each.value, 3)} {_route(each)}" for ends, each in pairs.items()
-            }
-            legend = link_matrix.routes_legend(_route(each) for each in pairs.values())
-            yield Shown(title, link_matrix.matrix("rank", ranks, cells), legend)
+        if pairs := _pairs(source, name):
+            ranks = [str(rank) for rank in range(len(pairs[0].case.cards))]
+            values = {_ends(each): number(each.value, 3) for each in pairs}
+            routes = {_ends(each): _route(each) for each in pairs if name == "bandwidth"}
+            yield link_matrix.matrix(title, pairs[0].metric.unit, ranks, values, routes)
 
 
 def _matrix(sources: Sequence[Source], source: Source, copies: list[Reading], slug: str) -> Chart:
@@ -153,7 +165,14 @@ def _as_rates(times: Curve) -> Curve:
 
 def _draw(chart: Chart, lines: Lines) -> None:
     for series, (source, curve) in enumerate(lines):
-        chart.curve(source, curve, str(curve.conditions.get("backend", "")), series)
+        engine = str(curve.conditions.get("backend", "")).partition(" ")[0]
+        chart.curve(source, curve, engine, series)
+
+
+def _owner(sources: Sequence[Source], source: Source, curve: Curve) -> str:
+    """A cited curve that is drawn beside a run is not that run's."""
+    is_beside = curve.url and not any(each.url == curve.url for each in source.curves)
+    return "the cited " if is_beside else whose(sources, source) or "the "
 
 
 def _rates(sources: Sequence[Source], name: str, lines: Lines) -> Chart:
@@ -165,7 +184,7 @@ def _rates(sources: Sequence[Source], name: str, lines: Lines) -> Chart:
     for source, curve in lines:
         top = max(curve.points, key=lambda point: point.y)
         peak = f"peak is {captions.stated(curve, top.y)} at {size(top.x)}"
-        clauses.append(f"{whose(sources, source) or 'the '}{peak}")
+        clauses.append(f"{_owner(sources, source, curve)}{peak}")
     chart.reading = captions.sentence(clauses, sources)
     return chart
 
@@ -175,7 +194,7 @@ def _times(sources: Sequence[Source], lines: Lines) -> Chart:
     chart.axes("message", "µs", "bytes", "log")
     _draw(chart, lines)
     clauses = [
-        f"{whose(sources, source)}{size(curve.points[0].x)} take "
+        f"{_owner(sources, source, curve)}time for {size(curve.points[0].x)} is "
         f"{captions.stated(curve, curve.points[0].y)}"
         for source, curve in lines
     ]

@@ -110,12 +110,13 @@ class Collective(LinkLoad):
             first_s = CONNECT_S + words * WORD / SLOWEST_RATE
             laps, stop = checked_laps(bench, stopwatch, enqueue, arrivals, first_s)
             rates = [words * WORD / seconds / 1e9 for seconds in laps]
+            at: Axes = {"ranks": count, "message": words * WORD}
             for name, samples, unit in (
                 ("bus_bandwidth", [rate * self.bus_factor(count) for rate in rates], "GB/s"),
                 ("algorithm_bandwidth", rates, "GB/s"),
                 ("time", [seconds * 1e6 for seconds in laps], "µs"),
             ):
-                bench.record(name, samples, unit, at={"message": words * WORD}, stop=stop)
+                bench.record(name, samples, unit, at=at, stop=stop)
         # The first value stands for the case in a log, and should be that of the largest size.
         bench.result.metrics.sort(key=lambda each: -int(each.at["message"]))
         bench.note(includes_host_time=not stopwatch.held)

@@ -221,7 +221,9 @@ def test_tables_charts_and_the_comparison_read_a_run(cli, write_node):
     path = write_node(Node(switched(4), rates={(2, 0): 100}), ["link.peer", *COLLECTIVES])
     source = resolve(path / "gpu0")
     copies = next(charts.tables(source)).table
-    assert copies.rows[2] == ("2", "100 NV18", "370 NV18", "–", "370 NV18")
+    assert copies.rows[2] == ("2", "100", "370", "–", "370")
+    (said,) = charts.advice(source)
+    assert said.startswith("The links between these 4 cards fail: copy from rank 2 to rank 0 −73")
     matrix, all_reduce, *_ = charts.charts([source])
     assert "100 to 370 GB/s. The slowest is from rank 2 to rank 0" in matrix.reading
     measured, cited = all_reduce.ax.get_lines()
@@ -236,5 +238,5 @@ def test_tables_charts_and_the_comparison_read_a_run(cli, write_node):
 @pytest.mark.slow
 def test_the_fleet_page_has_the_matrix_and_the_fault(cli, write_node):
     page = cli("report", write_node(Node(switched(3), rates={(2, 0): 100})), "-o", "-").stdout
-    assert "100!" in page
+    assert "!100" in page
     assert "copy from gpu2 to gpu0 −73.2%" in page

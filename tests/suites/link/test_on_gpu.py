@@ -68,7 +68,7 @@ def test_a_collective_of_one_rank_is_a_copy_and_is_no_finding(one_rank, probe, t
     assert (result.status, result.reason) == ("ok", "")
     assert result.details["includes_host_time"] is False
     assert result.metric("bus_bandwidth").value == 0
-    assert result.metric("algorithm_bandwidth").at == {"message": GIB}
+    assert result.metric("algorithm_bandwidth").at == {"ranks": 1, "message": GIB}
     assert 2 * result.metric("algorithm_bandwidth").value < limits.dram(one_rank.device).value
     assert 0.5 < result.metrics[-1].value < 50  # Microseconds, for a few bytes.
     run = write_run(tmp_path / "run", [result])

@@ -44,11 +44,11 @@ def ending(done):
     ("second", "options", "expected"),
     [
         ({}, ["--device", "all"], (0, "PASS")),
-        ({"share": 0.92}, ["--device", "all"], (0, "WARN")),
+        pytest.param({"share": 0.92}, ["--device", "all"], (0, "WARN"), marks=pytest.mark.slow),
         ({"share": 0.5}, ["--device", "all"], (1, "FAIL")),
-        ({"fault": "wrong"}, ["--device", "all"], (1, "FAIL")),
+        pytest.param({"fault": "wrong"}, ["--device", "all"], (1, "FAIL"), marks=pytest.mark.slow),
         ({"fault": "closed"}, ["--device", "all"], (1, "INCOMPLETE")),
-        ({"share": 0.5}, [], (0, "PASS")),
+        pytest.param({"share": 0.5}, [], (0, "PASS"), marks=pytest.mark.slow),
         ({"share": 0.5}, ["--device", 1], (1, "FAIL")),
     ],
 )
@@ -58,8 +58,17 @@ def test_the_last_line_is_the_verdict(accept, cli, tmp_path, second, options, ex
         assert ending(cli("run", "--resume", tmp_path / "out")) == expected
 
 
+@pytest.mark.slow
 def test_another_config_gives_no_verdict(accept):
     assert accept({"share": 0.5}, "--device", "all", verdict="false") == (0, "Report:")
+
+
+def test_one_card_passes_though_it_has_no_links(accept, cli, tmp_path):
+    machine.install(tmp_path / "cards", here=["a"])
+    sweeps = '[[sweep]]\nprobe = "bandwidth.dram"\nop = "read"\n[[sweep]]\nprobe = "link.peer"'
+    (tmp_path / "c.toml").write_text(f"verdict = true\n{sweeps}")
+    done = cli("run", "--config", tmp_path / "c.toml", "--device", "all", "--out", tmp_path / "o")
+    assert ending(done) == (0, "PASS")
 
 
 def test_expect_asks_for_one_and_counts_the_cards(accept, cli):

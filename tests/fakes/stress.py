@@ -6,12 +6,13 @@ import numpy as np
 
 from microbench.core.outcomes import Failure, Skip
 from microbench.harness.telemetry import MemoryErrors
-from microbench.suites.stress import load, region
+from microbench.suites.stress import load, region, soak
 from tests.fakes.cublaslt import FakeLt, gemm_kernels
 from tests.fakes.devices import H100
 from tests.fakes.gpu import FakeGpu, bench_on
 
 CHUNK_BYTES = 4096
+TERA = 500  # So that the tiny products have rates of a real size.
 
 
 @dataclass
@@ -89,6 +90,7 @@ def measure(monkeypatch, probe, script=None, device=H100, chunks=4, **axes):
     """The bench after one case, whose result is as a worker would leave it."""
     monkeypatch.setattr(region, "CHUNK_BYTES", CHUNK_BYTES)
     monkeypatch.setattr(load, "GEMM", load.GEMM._replace(m=32, n=32, k=32))
+    monkeypatch.setattr(soak, "PER_SECOND", {"TFLOP/s": TERA})
     gpu = StressGpu(script or Script(), device, chunks)
     FakeLt(gpu, monkeypatch)
     bench = bench_on(gpu, probe.name, axes)

@@ -16,6 +16,7 @@ from microbench.suites.stress import findings, metrics, timeline
 from microbench.suites.stress.timeline import Timeline
 
 TIME = "seconds of load"
+SPARE_DEGREES = 8
 HEIGHT, ROW_INCHES = 2.9, 0.3
 # The later ones are drawn over the earlier. A power cap is normal, so it is the quietest.
 STATES = (
@@ -65,24 +66,25 @@ def _lines(
         for watts in sorted({run.info.device.power_limit_w or 0 for run in runs if run} - {0}):
             chart.limit(watts, f"power limit, {number(watts)} W")
     chart.ax.set_xlim(0)
-    if metric.unit != "°C":  # From zero, so that a healthy card's ripple looks as small as it is.
-        chart.ax.set_ylim(0, 1.12 * chart.ax.dataLim.y1)
+    # The range is wide, so that a healthy card's ripple looks as small as it is.
+    least, most = chart.ax.dataLim.intervaly
+    is_heat = metric.unit == metrics.TEMPERATURE.unit
+    chart.ax.set_ylim(
+        (least - SPARE_DEGREES, most + SPARE_DEGREES) if is_heat else (0, 1.12 * most)
+    )
     chart.reading = _lines_reading(sources, [(each.source, curve) for each, curve in drawn])
     return chart
 
 
 def _lines_reading(sources: Sequence[Source], drawn: list[tuple[Source, Curve]]) -> str:
-    def ending(curve: Curve) -> float:
-        return float(np.mean([point.y for point in curve.points[-1 - len(curve.points) // 10 :]]))
-
-    drawn = sorted(drawn, key=lambda each: ending(each[1]))
+    drawn = sorted(drawn, key=lambda each: each[1].points[-1].y)
     (lowest, low), (highest, high) = drawn[0], drawn[-1]
-    least, most = (quantity(ending(curve), curve.unit) for curve in (low, high))
+    least, most = (quantity(round(curve.points[-1].y), curve.unit) for curve in (low, high))
     if len(drawn) > 1 and least == most:
         return f"They all end at {least}."
     if len(drawn) > 1:
         return printable(f"They end between {least} ({lowest.name}) and {most} ({highest.name}).")
-    values = [point.y for point in low.points]
+    values = [round(point.y) for point in low.points]
     who = lowest.name if len(sources) > 1 else "It"
     span = f"{number(min(values))} and {quantity(max(values), low.unit)}"
     return printable(f"{who} stays between {span}, and ends at {least}.")

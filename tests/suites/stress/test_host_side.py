@@ -8,7 +8,7 @@ from microbench.suites.stress import region
 from microbench.suites.stress.memory import Memory
 from microbench.suites.stress.soak import Soak
 from tests.fakes.devices import H100
-from tests.fakes.stress import CHUNK_BYTES, Script, measure
+from tests.fakes.stress import CHUNK_BYTES, TERA, Script, measure
 from tests.planted import stress
 
 BOTH = pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_the_rate_is_that_of_the_warm_half_and_counts_every_product(monkeypatch)
     script = Script(speed=lambda seconds: 1 if seconds < 20 else 0.5)
     result = measure(monkeypatch, Soak, script, seconds=60).result
     rate = result.metric("rate")
-    assert rate.value == pytest.approx(2 * 32**3 / 0.6 / 1e12)  # The fake's product takes 0.3 s.
+    assert rate.value == pytest.approx(2 * 32**3 / 0.6 / TERA)  # The fake's product takes 0.3 s.
     assert (rate.sm_clock_mhz, rate.power_w, rate.throttle) == (1500, 650, ["power cap"])
     assert (result.metric("sag").value, result.metric("power_cap").value) == (50, 100)
     assert result.metric("memory_temperature") is None

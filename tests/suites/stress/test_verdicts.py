@@ -160,7 +160,9 @@ def test_a_run_with_its_declarations_can_be_scrubbed_for_its_own_report(card, tm
 def test_accept_needs_no_dsl_nor_cudnn_and_soaks_last(target):
     config = Plan(config_name="accept").resolve(arch.parse(target))
     assert config.verdict
-    assert config.cases[-1].id == "stress.soak/seconds=180"
+    assert [case.id for case in config.cases if case.suite != "link"][
+        -1
+    ] == "stress.soak/seconds=180"
     assert "attention" not in {case.suite for case in config.cases}
     assert not any(k.in_dsl for c in config.cases for k in kernels_of(c, arch.parse(target)))
     assert not Plan("latency", config_name="accept").resolve(arch.parse(target)).verdict

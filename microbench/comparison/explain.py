@@ -79,8 +79,8 @@ def by_tensor_cores(names: Sequence[str], cards: Sequence[Hardware], level: bool
     if sms * clock * per_clock <= LEVEL:
         return ""
     return (
-        f"{_COMPUTE} an SM of {names[0]} does {times(per_clock)} the {dtype} work per clock of "
-        f"{names[1]}'s, and it has {times(sms)} the SMs at {times(clock)} the rated clock."
+        f"{_COMPUTE} an SM of {names[0]} is rated for {times(per_clock)} the {dtype} work per "
+        f"clock of {names[1]}'s, and it has {times(sms)} the SMs at {times(clock)} the clock."
     )
 
 

@@ -85,7 +85,7 @@ def _start(text: str, cells: int) -> str:
     return words.strip(" ,;") or start
 
 
-def _shortened(text: str, cells: int, keeps_end: bool) -> str:
+def shortened(text: str, cells: int, keeps_end: bool) -> str:
     """Names often differ only at their ends, so they lose their middles."""
     if cell_len(text) <= cells:
         return text
@@ -116,7 +116,7 @@ def table_lines(table: Table, columns: int) -> list[Line]:
         cells = (
             " " * (cells - cell_len(text)) + text
             if table.columns[index] in table.right_aligned
-            else set_cell_size(_shortened(text, cells, keeps_end=index < last), cells)
+            else set_cell_size(shortened(text, cells, keeps_end=index < last), cells)
             for index, (text, cells) in enumerate(zip(row, widths, strict=True))
         )
         line, style = GAP.join(cells).rstrip(), "dim" if row is rows[0] else ""

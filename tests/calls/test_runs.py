@@ -37,7 +37,7 @@ def scale(m, impl):
 @pytest.fixture
 def run_file(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(supervisor, "WORKER_MODULE", "tests.fakes.calls")
-    monkeypatch.setattr(page, "write_beside_record", lambda source: None)
+    monkeypatch.setattr(page, "write_beside_record", lambda source, **_: None)
 
     def run(text, name="run", *options):
         file = tmp_path / "mine.py"

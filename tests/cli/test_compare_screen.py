@@ -31,10 +31,17 @@ def screen(comparison, percent=None, width=1000):
 
 @pytest.mark.parametrize("names", [["B200", "RTX Pro 6000"], ["GB10", "B300", "RTX 5090"], None])
 def test_devices_fit_and_those_with_no_column_are_named(cli, names):
-    result = cli("compare", *(names or catalogue.names()))
+    result = cli("compare", *(names or 2 * catalogue.names()))
     assert fits(result.output.splitlines())
     assert ("No room for" in result.stdout) == (names is None)
     assert "Evidence: " in result.stdout
+
+
+@pytest.mark.parametrize("other", ["B200", "H100", "RTX Pro 6000"])
+def test_two_cards_stand_side_by_side_in_80_columns(other):
+    lines = screen(compare([resolve("H200"), resolve(other)]), width=80)
+    assert fits(lines, 80)
+    assert lines[2].split()[:2] == ["H200", other.split()[0]]
 
 
 def test_a_figure_has_its_kind_in_words_and_its_caveat_in_a_footnote(cli):

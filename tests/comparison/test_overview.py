@@ -127,7 +127,7 @@ def test_one_tool_on_every_card_stands_before_ours_on_one_and_ours_is_noted():
 def test_all_reduce_is_of_one_count_of_gpus():
     mine = published("mine", cited("link.all_reduce.peak", 300, "GB/s", conditions={"ranks": 4}))
     comparison = compare([device("B200"), mine, device("H100")])
-    found = line(comparison, "All-reduce bus bandwidth, 4 GPUs")
+    found = line(comparison, "All-reduce, 4 GPUs")
     assert [each.finding.conditions["ranks"] for each in found.figures] == [4, 4, 4]
 
 

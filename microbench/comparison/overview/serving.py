@@ -12,7 +12,7 @@ from microbench.prediction.fitted import fitted
 from microbench.prediction.request import USUAL_TOKENS, Request
 from microbench.results.source import Source
 
-MODEL, MODEL_TITLE, DTYPE = "llama-3.1-70b", "Llama 3.1 70B", "fp8"
+MODEL, MODEL_TITLE, DTYPE = "llama-3.1-70b", "Llama 70B", "fp8"
 USERS = 8  # They fit on a card of 80 GB.
 NEEDS = "A card with no memory or GEMM rate of its own has no prediction."
 
@@ -20,13 +20,13 @@ NEEDS = "A card with no memory or GEMM rate of its own has no prediction."
 def line(sources: Sequence[Source]) -> Line:
     request = Request.of(MODEL, DTYPE, tp=1, users=USERS)
     made = Line(
-        title=f"{MODEL_TITLE} in {DTYPE}, 1 GPU, {USERS} users",
+        title=f"{MODEL_TITLE} in {DTYPE}, 1 GPU",
         topic="predicted tokens/s",
         suite="",
         unit="tokens/s",
         better="higher",
         notes=[
-            f"Predicted for {USUAL_TOKENS:,} tokens in and out by: "
+            f"{USERS} users, {USUAL_TOKENS:,} tokens in and out: "
             f"microbench predict --model {MODEL} --dtype {DTYPE} --tp 1 --users {USERS}"
         ],
         figures=[_figure(request, source) for source in sources],

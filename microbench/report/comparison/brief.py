@@ -15,11 +15,11 @@ from microbench.comparison import change, gaps
 from microbench.comparison.gate import Failure, Gate
 from microbench.comparison.model import Comparison
 from microbench.comparison.wording import listed, some
-from microbench.report.comparison import brief_tables, layers, parts, screen
-from microbench.report.comparison.screen import Lines
+from microbench.report.comparison import brief_tables, layers, layout, parts
+from microbench.report.comparison.layout import Lines
+from microbench.report.screen import COLUMNS
 
-MOST_LINES, MOST_COLUMNS = 50, 120
-LEAST_COLUMNS = 60
+MOST_LINES, LEAST_COLUMNS = 50, 80
 GATE_LINES, WARNING_LINES, LINES_A_MESSAGE = 12, 4, 3
 LEAST_FOR_WORDS = 15  # Lines that the opening table leaves for footnotes and sentences.
 FOOTNOTE_LINES, NOTE_LINES, CAVEAT_LINES = 9, 4, 3
@@ -30,10 +30,10 @@ HINT = "--all prints every figure with its source, --suite NAME one suite, and -
 def show(comparison: Comparison, gate: Gate | None, console: Console, spare: int = 0) -> list[str]:
     """Prints it, and returns the gate's lines for stderr. Together they leave `spare` lines."""
     comparison, gate = _with_short_names(comparison, gate)
-    width = max(LEAST_COLUMNS, min(console.width, MOST_COLUMNS))
+    width = max(LEAST_COLUMNS, min(console.width, COLUMNS))
     messages = _gate_messages(gate, width) if gate else []
-    top = [Text(screen.shortened(_title(comparison), width), style="bold"), Text()]
-    end = [Text(), *screen.wrapped(HINT, width)]
+    top = [Text(layout.shortened(_title(comparison), width), style="bold"), Text()]
+    end = [Text(), *layout.wrapped(HINT, width)]
     if gate:
         end += _paragraph(_gate_outcome(comparison, gate), width)
     room = MOST_LINES - spare - len(messages) - len(top) - len(end)
@@ -59,13 +59,13 @@ def _with_short_names(comparison: Comparison, gate: Gate | None) -> tuple[Compar
 def _title(comparison: Comparison) -> str:
     names = brief_tables.short_names(comparison) if comparison.names[2:] else comparison.names
     whole = " vs ".join(names)
-    return whole if len(whole) <= MOST_COLUMNS else f"{names[0]} vs {len(names) - 1} other sources"
+    return whole if len(whole) <= COLUMNS else f"{names[0]} vs {len(names) - 1} other sources"
 
 
 def _paragraph(text: str, width: int, most: int = LINES_A_MESSAGE) -> Lines:
     """Users' names and reasons can be of any length."""
     length = most * width
-    while len(lines := screen.wrapped(screen.shortened(text, length), width, "  ")) > most:
+    while len(lines := layout.wrapped(layout.shortened(text, length), width, "  ")) > most:
         length -= width // 4
     return lines
 
@@ -89,8 +89,8 @@ def _body(comparison: Comparison, width: int, room: int) -> Lines:
 
     *sentences, evidence = paragraphs(comparison.verdict, most=4)
     left = room - len(table) - len(evidence)
-    notes = screen.within(paragraphs(_notes(comparison)), min(NOTE_LINES, left // 3), "note")
-    words = [*screen.within(sentences, left - len(notes), "sentence"), *evidence, *notes]
+    notes = layout.within(paragraphs(_notes(comparison)), min(NOTE_LINES, left // 3), "note")
+    words = [*layout.within(sentences, left - len(notes), "sentence"), *evidence, *notes]
     for extra in paragraphs([*_differences(comparison), *_remedies(comparison)], most=2):
         words += extra if len(table) + len(words) + len(extra) <= room else []
 
@@ -104,7 +104,7 @@ def _further(comparison: Comparison, width: int, room: int) -> Lines:
     """The table of further figures, with the warnings on them."""
     _, rows = brief_tables.further_rows(comparison)
     warned = [_paragraph(each, width, 2) for each in parts.caveats(comparison, rows[:room], most=2)]
-    caveats = screen.within(warned, min(CAVEAT_LINES, room // 4), "caveat")
+    caveats = layout.within(warned, min(CAVEAT_LINES, room // 4), "caveat")
     table = brief_tables.further_table(comparison, width, room - len(caveats))
     return [*table, *caveats] if table else []
 
@@ -114,9 +114,9 @@ def _footnotes(notes: list[str], width: int, room: int) -> Lines:
     apart = [line for note in notes for line in _paragraph(note, width, 2)]
     if len(apart) <= room:
         return apart
-    short = [screen.shortened(note, width) for note in notes]
-    lines = screen.wrapped("  ".join(short), width)
-    return screen.within([[line] for line in lines], room, "footnote line")
+    short = [layout.shortened(note, 2 * width) for note in notes]
+    lines = layout.wrapped("  ".join(short), width)
+    return layout.within([[line] for line in lines], room, "footnote line")
 
 
 def _notes(comparison: Comparison) -> list[str]:
@@ -171,8 +171,8 @@ def every_message(gate: Gate) -> list[str]:
 def _gate_messages(gate: Gate, width: int) -> Lines:
     failures = [_paragraph(f"Regression: {each.message}", width) for each in _in_turn(gate.found)]
     doubts = [_paragraph(f"Warning: {doubt}", width, 2) for doubt in gate.doubts]
-    warnings = screen.within(doubts, WARNING_LINES, "warning")
-    return [*warnings, *screen.within(failures, GATE_LINES - len(warnings), "regression")]
+    warnings = layout.within(doubts, WARNING_LINES, "warning")
+    return [*warnings, *layout.within(failures, GATE_LINES - len(warnings), "regression")]
 
 
 def _in_turn(failures: Sequence[Failure]) -> list[Failure]:

@@ -11,10 +11,10 @@ from microbench.comparison.model import Cell, Comparison, Mark, Row
 from microbench.comparison.wording import times
 from microbench.core import registry
 from microbench.core.units import number
-from microbench.report.comparison import cells, layers, opening, screen
-from microbench.report.comparison.screen import Lines
+from microbench.report.comparison import cells, layers, layout, opening
+from microbench.report.comparison.layout import Lines
 
-LONGEST_NAME, LONGEST_CROWDED_NAME, LEAST_TITLE = 24, 20, 28
+LONGEST_NAME, LONGEST_CROWDED_NAME, LEAST_TITLE = 24, 19, 28
 MOST_COLUMNS = 16
 SHORT_WORDS = {"measured": "meas.", "published": "publ.", "predicted": "pred.", "emulated": "emul."}
 
@@ -26,10 +26,10 @@ class Laid(NamedTuple):
 
 
 def short_names(comparison: Comparison, width: int = LONGEST_NAME) -> list[str]:
-    names = [screen.shortened(name, width) for name in comparison.names]
+    names = [layout.shortened(name, width) for name in comparison.names]
     if len(set(names)) == len(names):
         return names
-    return [f"{index}: {screen.shortened(name, width - 4)}" for index, name in enumerate(names, 1)]
+    return [f"{index}: {layout.shortened(name, width - 4)}" for index, name in enumerate(names, 1)]
 
 
 def opening_table(comparison: Comparison, width: int, room: int) -> Laid:
@@ -41,7 +41,7 @@ def opening_table(comparison: Comparison, width: int, room: int) -> Laid:
         table = opening.table(comparison, names)
         for with_result in (True, False):
             lines = _block(table, names, range(count), with_result, short=False)
-            if screen.width_of(lines) <= width:
+            if layout.width_of(lines) <= width:
                 return Laid(lines, table.footnotes, count)
 
     names = short_names(comparison, LONGEST_CROWDED_NAME)[:MOST_COLUMNS]
@@ -57,11 +57,11 @@ def opening_table(comparison: Comparison, width: int, room: int) -> Laid:
 
 
 def _spans(table: opening.Opening, names: Sequence[str], width: int) -> Iterator[range]:
-    """Runs of columns that fit side by side."""
+    """Runs of columns that fit side by side. Two always do, or nothing would be compared."""
     first = 0
     for last in range(1, len(names)):
         block = _block(table, names, range(first, last + 1), with_result=False, short=True)
-        if screen.width_of(block) > width:
+        if layout.width_of(block) > width and last - first >= 2:
             yield range(first, last)
             first = last
     yield range(first, len(names))
@@ -75,7 +75,7 @@ def _block(
     if with_result and table.result_title:
         header.append(table.result_title)
         texts.append([row.result for row in table.rows])
-    return screen.grid(header, [*zip((row.heading for row in table.rows), *texts, strict=True)])
+    return layout.grid(header, [*zip((row.heading for row in table.rows), *texts, strict=True)])
 
 
 def _column(entries: Sequence[opening.Entry], short: bool) -> list[str]:
@@ -106,12 +106,12 @@ def further_table(comparison: Comparison, width: int, room: int) -> Lines:
     shown = rows if len(rows) + 2 <= room else rows[: room - 3]
     least_title = min(LEAST_TITLE, max(cell_len(row[0]) for row in (header, *shown)))
     for columns in range(min(len(header), MOST_COLUMNS), 2, -1):
-        rest = screen.width_of(screen.grid(header[1:columns], [row[1:columns] for row in shown]))
-        if (left := width - rest - len(screen.GAP)) >= least_title:
-            body = [[screen.shortened(row[0], left), *row[1:columns]] for row in shown]
-            lines = screen.grid(header[:columns], body)
+        rest = layout.width_of(layout.grid(header[1:columns], [row[1:columns] for row in shown]))
+        if (left := width - rest - len(layout.GAP)) >= least_title:
+            body = [[layout.shortened(row[0], left), *row[1:columns]] for row in shown]
+            lines = layout.grid(header[:columns], body)
             counts = {"row": len(rows) - len(shown), "column": len(header) - columns}
-            if more := " and ".join(screen.more(n, what) for what, n in counts.items() if n):
+            if more := " and ".join(layout.more(n, what) for what, n in counts.items() if n):
                 return [*lines[: room - 1], Text(f"--all gives {more}.")]
             return lines
     return []

@@ -21,7 +21,8 @@ def charts(comparison: Comparison) -> Iterator[Chart]:
     for other in range(1, len(comparison.sources)):
         held = [(row, p) for row in comparison.rows if not row.rated and (p := row.pairing(other))]
         usable = [(r, p) for r, p in held if r.better and p.ratio and Mark.CYCLES not in p.marks]
-        drawn = verdict.leading(usable) if len(usable) > MOST_BARS else usable
+        by_headline = len(usable) > MOST_BARS and not comparison.one_device
+        drawn = verdict.leading(usable) if by_headline else usable
         if len(drawn) > MOST_BARS:  # The greatest differences stay, in their usual order.
             greatest = sorted(range(len(drawn)), key=lambda i: -(drawn[i][1].factor or 1))
             drawn = [drawn[index] for index in sorted(greatest[:MOST_BARS])]

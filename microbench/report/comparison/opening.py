@@ -53,7 +53,7 @@ class Row(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return f"{self.title} ({self.unit}){self.marks}"
+        return f"{self.title} ({self.unit}) {self.marks}".rstrip()
 
 
 class Opening(NamedTuple):
@@ -79,7 +79,7 @@ def table(
         rows.append(Row(line.title, line.unit, marks, entries, result))
     if comparison.one_device:
         return Opening(rows, "" if several else "Change", footnotes.lines)
-    return Opening(rows, "Lead over the next" if several else "Lead", footnotes.lines)
+    return Opening(rows, "Lead", footnotes.lines)
 
 
 def _entry(

@@ -80,6 +80,11 @@ def _headers(comparison: Comparison) -> list[str]:
     return [f"{tag(index)}: {name}" for index, name in enumerate(comparison.names)]
 
 
+def _key(comparison: Comparison, body: Sequence[object]) -> list[str]:
+    """Under a table whose headers do not say which source each letter is."""
+    return [f"{'; '.join(_headers(comparison))}."] if body else []
+
+
 def notes(comparison: Comparison) -> list[str]:
     about = defaultdict(list)
     for source in comparison.sources:
@@ -173,7 +178,12 @@ def _factors(comparison: Comparison) -> Part:
             body.append([[row.title], [cells.lead(row, pairing, len(row.cells) > 2)], *columns])
     note = "* The rated clock. The real one was not recorded, and may have been lower or higher."
     headers = ("", "lead", "= SMs", "× clock, MHz", "× op/clk/SM")
-    return Part("Where the compute ratios come from", headers, body, [note] if rated else [])
+    return Part(
+        "Where the compute ratios come from",
+        headers,
+        body,
+        [*_key(comparison, body), *([note] if rated else [])],
+    )
 
 
 def _efficiencies(comparison: Comparison) -> Iterator[Part]:
@@ -205,7 +215,9 @@ def _slowdowns(comparison: Comparison) -> Part:
         [[each.case], [each.metric], [tag(each.source)], [percent_change(each.ratio)]]
         for each in comparison.slowdowns
     ]
-    return Part("Cases that got slower", ("case", "value", "run", "change"), body)
+    return Part(
+        "Cases that got slower", ("case", "value", "run", "change"), body, _key(comparison, body)
+    )
 
 
 def _curves(comparison: Comparison, citations: Citations) -> Part:
@@ -235,7 +247,8 @@ def _curves(comparison: Comparison, citations: Citations) -> Part:
                     *([_point(overlay, end, high == pairing.other)] for end in ends),
                 ]
             )
-    return Part("Curves, at the points they share", ("", "ratio", "points", "least", "most"), body)
+    headers = ("", "ratio", "points", "least", "most")
+    return Part("Curves, at the points they share", headers, body, _key(comparison, body))
 
 
 def _orientation(pairing: CurvePairing, comparison: Comparison) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from rich.text import Text
 from microbench.comparison.model import Comparison
 from microbench.report.comparison.cells import Citations, Lines
 from microbench.report.comparison.parts import COMMAND, Part, details, summary
+from microbench.report.screen import COLUMNS
 from microbench.report.tables import Table, markdown_text, printable
 
 
@@ -18,7 +19,7 @@ def _parts(comparison: Comparison, citations: Citations) -> list[Part]:
 
 
 def show(comparison: Comparison, console: Console) -> None:
-    citations = Citations()
+    citations, width = Citations(), min(console.width, COLUMNS)
     for index, part in enumerate(_parts(comparison, citations)):
         console.print(Text(("\n" if index else "") + printable(part.title), style="bold"))
         if part.rows:
@@ -28,14 +29,16 @@ def show(comparison: Comparison, console: Console) -> None:
                 # Left for the terminal to wrap, so that it can be copied whole.
                 console.print(Text(f"  {paragraph.strip('`')}"), soft_wrap=True)
             else:
-                console.print(Text(printable(paragraph)))
+                console.print(Text(printable(paragraph)), width=width)
     by_author = defaultdict(list)
     for (author, _), number in citations.numbers.items():
         by_author[author].append(str(number))
     if by_author:
         credits = "; ".join(f"[{','.join(found)}] {author}" for author, found in by_author.items())
         console.print(Text("\nSources", style="bold"))
-        console.print(Text(f"{printable(credits)}. `--format markdown` gives their addresses."))
+        console.print(
+            Text(f"{printable(credits)}. `--format markdown` gives their addresses."), width=width
+        )
 
 
 def _terminal_table(part: Part) -> RichTable:

@@ -2,8 +2,8 @@
 
 from microbench.core.overview import Form, OverviewRow, Pick
 
-PREFILL = Form("bf16 prefill attention, 8,192 tokens", [Pick("attention.prefill.bf16.standard")])
-DECODE = Form("bf16 decode attention, 32 × 8,192", [Pick("attention.decode.bf16.standard")])
+PREFILL = Form("bf16 prefill attention, 8K", [Pick("attention.prefill.bf16.standard")])
+DECODE = Form("bf16 decode attention, 32×8K", [Pick("attention.decode.bf16.standard")])
 
 ROWS = (
     OverviewRow("{} attention", "TFLOP/s", [PREFILL], "prefill", "compute"),

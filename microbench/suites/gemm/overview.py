@@ -41,7 +41,7 @@ def _large(dtype: str) -> OverviewRow:
     best = Pick(f"{key}.peak", only_if=_is_large)
     forms = (
         Form(f"{title}, {SIDE}³", at_one_shape),
-        Form(f"{title}, each card's best shape", (best, stand_in)),
+        Form(f"{title}, best shape", (best, stand_in)),
     )
     return OverviewRow("large {} GEMMs", "TFLOP/s", forms, _name(dtype), "compute")
 

@@ -2,5 +2,5 @@
 
 from microbench.core.overview import Form, OverviewRow, Pick
 
-PEAK = Form("All-reduce bus bandwidth, {ranks} GPUs", [Pick("link.all_reduce.peak")])
-ROWS = (OverviewRow("all-reduce", "GB/s", [PEAK]),)
+PEAK = Form("All-reduce, {ranks} GPUs", [Pick("link.all_reduce.peak")])
+ROWS = (OverviewRow("all-reduce", "bus GB/s", [PEAK]),)

@@ -3,33 +3,25 @@
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
-from rich.console import Console
 from rich.text import Text
 
+from microbench.report import screen
+from microbench.report.screen import GAP
 from microbench.report.tables import printable
 
-GAP = "  "
 Lines = list[Text]
 
 
 def wrapped(text: str, width: int, indent: str = "") -> Lines:
     """`indent` goes before each line after the first."""
-    whole = Text(printable(text))
-    if whole.cell_len <= width:
-        return [whole]
-    first, *rest = whole.wrap(Console(), width - len(indent))
-    return [Text(first.plain.rstrip()), *(Text(indent + line.plain.rstrip()) for line in rest)]
+    if cell_len(text) <= width:
+        return [Text(printable(text))]
+    first, *rest = screen.wrapped(text, width - len(indent))
+    return [first, *(Text(indent) + line for line in rest)]
 
 
 def shortened(text: str, width: int) -> str:
-    """Without its middle, since names that are alike mostly differ at an end."""
-    text = printable(text)
-    kept = width - 1
-    short = text
-    while cell_len(short) > width:
-        short = f"{text[: kept - kept // 2]}…{text[len(text) - kept // 2 :]}"
-        kept -= 1
-    return short
+    return screen.shortened(printable(text), width, keeps_end=True)
 
 
 def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Lines:
@@ -42,7 +34,7 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Lines:
         )
         for row in table
     )
-    rule = Text("─" * cell_len(head), style="dim")
+    rule = Text("-" * cell_len(head), style="dim")
     return [Text(head.rstrip(), style="bold"), rule, *(Text(row.rstrip()) for row in body)]
 
 

@@ -49,10 +49,11 @@ def _said(
 
 def of_suite(source: Source, suite: Suite) -> Answer:
     """No advice is drawn from figures that another process may have lowered."""
-    cases = source.run.cases if source.run else []
-    disturbed = any(case.other_processes for case in cases if case.suite == suite.name)
+    cases = [case for case in source.run.cases if case.suite == suite.name] if source.run else []
+    disturbed = any(case.other_processes for case in cases)
     advice = [] if disturbed else _said(suite.advice, suite, source)
-    return Answer(suite, advice, _said(suite.tables, suite, source))
+    has_results = any(case.status == "ok" for case in cases)
+    return Answer(suite, advice, _said(suite.tables, suite, source) if has_results else [])
 
 
 def of_source(source: Source, names: Collection[str] = ()) -> list[Answer]:

@@ -56,9 +56,18 @@ def in_brief(source: Source) -> list[Shown]:
     names = sorted(grid, key=lambda name: not name.startswith(TOTAL))
     rows = [(name, *(grid[name].get(column, "") for column in columns)) for name in names]
     title = f"{found[0].title if found[0].model_run else 'Layers'}: µs on the best back end"
-    flagged = any(cell.startswith("*") for row in rows for cell in row[1:])
-    legend = "* Emulated, measured in another dtype, or without some layer." if flagged else ""
+    applies = {
+        "A total counts each layer as often as a step runs it.": names[0].startswith(TOTAL),
+        "* Emulated, measured in another dtype, or without some layer.": any(
+            cell.startswith("*") for row in rows for cell in row[1:]
+        ),
+    }
+    legend = " ".join(sentence for sentence, applied in applies.items() if applied)
     return [Shown(title, Table(("layer", *columns), rows, list(columns)), legend)]
+
+
+def has_many(source: Source) -> bool:
+    return sum(len(each.table.rows) for each in in_brief(source)) > MOST_ROWS
 
 
 def _times(table: LayerTable, step: Step) -> Iterator[tuple[str, str]]:

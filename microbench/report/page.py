@@ -101,6 +101,7 @@ def _templates() -> jinja2.Environment:
         data_url=_data_url,
         without_numbers=_without_numbers,
     )
+    environment.tests.update(has_many_layers=layers.has_many)
     environment.globals.update(
         quantity=units.quantity,
         anchor=_anchor,

@@ -39,7 +39,8 @@ def is_sound(figure: Cited) -> bool:
     """Whether it is the quantity that its key names, on this very device, and not in doubt."""
     unreliable = any(warning.startswith("unreliable") for warning in figure.warnings)
     flawed = figure.doubtful or figure.emulated or figure.measured_on or unreliable
-    return not (flawed or kinds.unusual(figure))
+    # A condition with no usual value, such as the count of ranks, is for the sentence to name.
+    return not (flawed or any(figure.meaning.assumes[name] for name in kinds.unusual(figure)))
 
 
 def _author(figure: Cited) -> str:

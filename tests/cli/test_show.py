@@ -95,7 +95,7 @@ def test_a_preset_of_layers_fits(shown, tmp_path, config):
     run = recorded(tmp_path / "run", Plan(config_name=config).resolve(H100.arch), by_backend)
     text = shown(from_run(run))
     assert "Llama 3 8B QKV" in text
-    assert config == "llm" or "bf16 bf16 48 0.800× 0.800×" in text
+    assert config == "llm" or "bf16 0.800× 0.800× 48 bf16" in text
 
 
 def test_a_models_layers_are_a_grid_with_the_total_first(shown, tmp_path):

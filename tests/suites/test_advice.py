@@ -88,12 +88,16 @@ def test_published_figures_advise_with_their_authors(b200):
     assert said(b200, "copy") == [
         "From DRAM, LDGSTS leads up to 32 KiB in flight, by at most 26%; at 64 KiB TMA leads, "
         "by 8%. Source: SemiAnalysis.",
-        "For 90% of the peak from DRAM, each SM needs 32 KiB in flight with LDGSTS and 64 KiB in "
-        "flight with TMA. Source: SemiAnalysis.",
+        "For 90% of the peak from DRAM, 32 KiB in flight on each SM is enough with LDGSTS, and "
+        "64 KiB with TMA. Source: SemiAnalysis.",
     ]
     assert said(b200, "mma") == [
-        "bf16 tcgen05 reaches 90% of its rate from N=128 with A in shared memory and N=64 (the "
-        "least tried) with A in TMEM. Source: SemiAnalysis."
+        "For 90% of bf16 tcgen05's rate, it is enough to have N=128 with A in shared memory or "
+        "N=64 with A in TMEM. Source: SemiAnalysis."
+    ]
+    assert said(b200, "link") == [
+        "An all-reduce over 8 GPUs is latency-bound up to 512 KiB, at 11 µs or less. "
+        "Source: NVIDIA (aiconfigurator)."
     ]
     assert said(b200, "gemm") == [
         "By the ratings, a GEMM at N=K=8192 is memory-bound up to about M=330 in fp8, M=310 in "
@@ -168,6 +172,26 @@ def test_nothing_is_concluded_from_unlike_curves(flaw):
     tma = curve("copy.tma.throughput", [(KIB, 20), (2 * KIB, 40)])
     assert "TMA leads" in said(published("x", curves=[ldgsts, tma]), "copy")[0]
     assert said(published("x", curves=[ldgsts, replace(tma, **flaw)]), "copy") == []
+
+
+def test_an_all_reduce_of_10_us_and_100_gb_a_second():
+    def link(sizes, **conditions):
+        times = [(each, 10 + each / 1e5) for each in sizes]
+        timed = curve("link.all_reduce.time", times, "imported", conditions=conditions)
+        return said(published("x", curves=[timed]), "link")
+
+    sizes = [2**power for power in range(3, 31)]
+    assert link(sizes, ranks=4) == [
+        "An all-reduce over 4 GPUs is latency-bound up to 512 KiB, at 15 µs or less, and has 90% "
+        "of its best bandwidth from 16 MiB. These figures are imported."
+    ]
+    assert link(sizes[:10], ranks=4) == link(sizes) == link(sizes, ranks=16, nodes=2) == []
+
+
+@pytest.mark.parametrize(("slowest", "words"), [(360, "Every pair"), (50, "50 to 370 GB/s")])
+def test_whether_pairs_copy_alike(slowest, words):
+    pairs = cited("link.peer.peak", 370, "GB/s"), cited("link.peer.slowest", slowest, "GB/s")
+    assert words in said(published("x", *pairs), "link")[0]
 
 
 def test_levels_out_of_order_give_no_advice():

@@ -27,12 +27,14 @@ def _in_flight(memory: str, known: Evidence) -> str | None:
     for path in RIVALS:
         if enough := knee(known.series(f"copy.{path}.{prefix}throughput")):
             paths.setdefault(enough, []).append(PATHS[path])
-    needs = [
-        f"{size(least)} in flight with {listed(names, 'or')}" for least, names in paths.items()
-    ]
-    if not needs:
+    if not paths:
         return None
-    return f"For {SATURATED:.0%} of the peak from {place}, each SM needs {listed(needs)}"
+    (least, first), *rest = ((size(x), listed(names, "or")) for x, names in paths.items())
+    others = "".join(f", and {bytes_} with {names}" for bytes_, names in rest)
+    return (
+        f"For {SATURATED:.0%} of the peak from {place}, {least} in flight on each SM is enough "
+        f"with {first}{others}"
+    )
 
 
 def _paged(known: Evidence) -> str | None:

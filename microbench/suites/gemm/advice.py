@@ -8,7 +8,7 @@ from microbench.core import ratings, registry
 from microbench.core.units import number
 from microbench.results.source import Source
 from microbench.suites.advising import is_sound
-from microbench.suites.gemm.against_library import by_dtype
+from microbench.suites.gemm.against_library import LARGE_LAYER, by_dtype
 from microbench.suites.gemm.model import WEIGHTS_ONLY, Gemm
 from microbench.suites.quantities import COMPUTE
 
@@ -61,7 +61,7 @@ def _meetings(source: Source, n: int, k: int) -> list[str]:
 
 
 def _measured(source: Source, dtype: str) -> str | None:
-    """Of the layer that shows most: on both sides of the ridge, at the most values of M."""
+    """Of the layer that shows most: on both sides of the ridge, large, and at the most M."""
     if not (ridge := _ridge(source, dtype)):
         return None
     candidates = []
@@ -70,7 +70,7 @@ def _measured(source: Source, dtype: str) -> str | None:
         below = [m for m in shares if meet is None or m < meet]
         above = [m for m in shares if m not in below]
         if max((shares[m] for m in below), default=0) >= NEAR_ROOF:
-            rank = (bool(above), len(shares), n * k)
+            rank = (bool(above), n * k > LARGE_LAYER, len(shares), n * k)
             candidates.append((rank, n, k, max(below), min(above, default=None)))
     if not candidates:
         return None

@@ -14,7 +14,7 @@ from microbench.results.source import Source
 from microbench.suites.gemm.model import WEIGHTS_ONLY, WIDTHS
 
 TITLE = "Our GEMM kernels against cuBLASLt"
-COLUMNS = ("ours", "cuBLASLt's", "shapes", "geometric mean", "worst", "worst at m×n×k")
+COLUMNS = ("ours", "geometric mean", "worst", "shapes", "cuBLASLt's", "worst at m×n×k")
 # A smaller layer is over so soon that launching it, and not reading it, sets the time.
 LARGE_LAYER = 32_000_000  # Weights.
 BATCH_EDGES = (0, 16, 32, 128, inf)
@@ -119,9 +119,9 @@ def _row(group: Group) -> Sequence[str]:
     count = len(group.pairs)
     return (
         group.name,
-        library_dtype(group.dtype),
-        f"{count} of {count + len(group.failed)}" if group.failed else str(count),
         *(f"{ratio:.3f}×" for ratio in (group.mean, worst.ratio)),
+        f"{count} of {count + len(group.failed)}" if group.failed else str(count),
+        library_dtype(group.dtype),
         f"{worst.shape}{hot}{label}",
     )
 
@@ -139,4 +139,4 @@ def tables(source: Source) -> Iterator[Shown]:
         legend += f" For {WEIGHTS_ONLY}, only cold layers of over 32 million weights count."
     if failed := sum(len(group.failed) for group in groups):
         legend += f" Ours failed at {failed} more, which no ratio includes."
-    yield Shown(TITLE, Table(COLUMNS, [_row(part) for part in parts], COLUMNS[2:5]), legend)
+    yield Shown(TITLE, Table(COLUMNS, [_row(part) for part in parts], COLUMNS[1:4]), legend)

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import structs
 
-from microbench.core.errors import first_few
 from microbench.core.units import number, quantity, size
-from microbench.health import links
-from microbench.report import captions, health, link_matrix
+from microbench.report import captions, link_matrix
 from microbench.report.chart import Chart, whose
 from microbench.report.tables import Shown
 from microbench.results import catalogue, parts
@@ -19,7 +17,7 @@ from microbench.suites.link import findings
 from microbench.suites.link.metrics import COLLECTIVES, MEASURED
 
 BUS = "link.{}.bus_bandwidth"
-MOST_LABELLED, MOST_NAMED = 8, 3
+MOST_LABELLED = 8
 Lines = list[tuple[Source, Curve]]
 
 
@@ -49,17 +47,6 @@ def _ends(reading: Reading) -> tuple[int, int]:
 
 def _route(reading: Reading) -> str:
     return link_matrix.route(str(reading.axes["route"]), bool(reading.axes["peer_access"]))
-
-
-def advice(source: Source) -> Iterator[str]:
-    """A card's own health leaves its node's links out, so their verdict is given here."""
-    found = links.apart(source.run)[1] if source.run else None
-    if found and (troubles := links.named(found, {}).troubles):
-        named = first_few([health.trouble(each) for each in troubles], MOST_NAMED)
-        yield (
-            f"The links between these {len(found.cards)} cards {found.outcome}: {named}. "
-            "Give the node's folder to `microbench check` for each test."
-        )
 
 
 def tables(source: Source) -> Iterator[Shown]:

@@ -55,10 +55,10 @@ def _least_n(known: Evidence) -> str | None:
             rates = envelope(each for each in curves if each.conditions.get("operands") == operands)
             high = [n for n, rate in rates.items() if rate >= enough]
             if high and high == list(rates)[-len(high) :]:
-                least = " (the least tried)" if len(high) == len(rates) else ""
-                needs.append(f"N={number(high[0])}{least} with A in {place}")
+                needs.append(f"N={number(high[0])} with A in {place}")
         if needs:
-            return f"bf16 {name} reaches {SATURATED:.0%} of its rate from {listed(needs)}"
+            shapes = listed(needs, "or")
+            return f"For {SATURATED:.0%} of bf16 {name}'s rate, it is enough to have {shapes}"
     return None
 
 

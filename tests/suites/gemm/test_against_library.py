@@ -37,8 +37,8 @@ def test_each_dtype_has_its_geometric_mean_and_its_worst_shape(source):
         *(gemm(1000, dtype="fp8"), ours(1100, dtype="fp8")),
     )
     assert rows(found) == [
-        ["bf16", "bf16", "2", "0.500×", "0.125×", "16×8192×8192 (a layer)"],
-        ["fp8", "fp8", "1", "1.100×", "1.100×", "8192×8192×8192, hot"],
+        ["bf16", "0.500×", "0.125×", "2", "bf16", "16×8192×8192 (a layer)"],
+        ["fp8", "1.100×", "1.100×", "1", "fp8", "8192×8192×8192, hot"],
     ]
 
 
@@ -57,10 +57,10 @@ def test_nvfp4_weights_are_held_against_bf16_by_batch_on_large_cold_layers(sourc
         *weights(9, 1, cache="hot"),
     )
     assert [row[:5] for row in rows(found)] == [
-        ["nvfp4_bf16, m 1 to 16", "bf16", "2", "2.000×", "1.000×"],
-        ["nvfp4_bf16, m 17 to 32", "bf16", "2", "2.500×", "2.500×"],
-        ["nvfp4_bf16, m 33 to 128", "bf16", "2", "1.500×", "1.500×"],
-        ["nvfp4_bf16, m over 128", "bf16", "1", "0.500×", "0.500×"],
+        ["nvfp4_bf16, m 1 to 16", "2.000×", "1.000×", "2", "bf16"],
+        ["nvfp4_bf16, m 17 to 32", "2.500×", "2.500×", "2", "bf16"],
+        ["nvfp4_bf16, m 33 to 128", "1.500×", "1.500×", "2", "bf16"],
+        ["nvfp4_bf16, m over 128", "0.500×", "0.500×", "1", "bf16"],
     ]
 
 
@@ -68,7 +68,7 @@ def test_a_shape_at_which_ours_failed_is_counted(source):
     case = Case(probe="gemm.cute", axes=GEMM_AXES | {"backend": "cute", "m": 16})
     found = source(gemm(800), ours(800), gemm(50, m=16), CaseResult.of(case, "failed", "wrong"))
     (shown,) = against_library.tables(found)
-    assert shown.table.rows[0][2] == "1 of 2"
+    assert shown.table.rows[0][3] == "1 of 2"
     assert "failed at 1 more" in shown.legend
 
 

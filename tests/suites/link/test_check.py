@@ -13,6 +13,7 @@ from microbench.results import folder
 from microbench.results.sources import resolve
 from microbench.runner import parent, spanning
 from microbench.suites.link import charts, check, peer
+from microbench.suites.link.advice import advice
 from tests.fakes.devices import B200, H100, RTX_5090, RTX_PRO_6000
 from tests.fakes.node_gpus import Node, cards
 from tests.fakes.runs import write_run
@@ -222,7 +223,7 @@ def test_tables_charts_and_the_comparison_read_a_run(cli, write_node):
     source = resolve(path / "gpu0")
     copies = next(charts.tables(source)).table
     assert copies.rows[2] == ("2", "100", "370", "–", "370")
-    (said,) = charts.advice(source)
+    said, _ = advice(source)
     assert said.startswith("The links between these 4 cards fail: copy from rank 2 to rank 0 −73")
     matrix, all_reduce, *_ = charts.charts([source])
     assert "100 to 370 GB/s. The slowest is from rank 2 to rank 0" in matrix.reading

@@ -28,6 +28,8 @@ HEAT_S = BURST_S / 4
 # slower than another's worst. Nine laps in ten lie within 0.4% of their median.
 HEAT_MARGINS = (1.25, 1.06)
 FINAL_MARGINS = (1.06, 1.005, math.inf)
+# A race cannot tell closer ones apart, so the first of them wins, and two runs choose alike.
+TIE = 1.002
 Times = dict[int, list[float]]  # The laps of each candidate that is still in a race.
 
 
@@ -216,7 +218,8 @@ class Timer:
         if len(left) == 1:
             return next(iter(left)), len(tried)
         times = race(left, repeats, FINAL_MARGINS)
-        return min(times, key=lambda index: statistics.median(times[index])), len(tried)
+        medians = {index: statistics.median(taken) for index, taken in times.items()}
+        return min(i for i in medians if medians[i] <= TIE * min(medians.values())), len(tried)
 
     def _cool_down(self) -> None:
         """Waits out a power cap that earlier work set off. Some cards never leave it."""

@@ -126,6 +126,13 @@ def test_a_race_picks_within_the_noise_of_the_best_despite_a_stall(seed):
     assert seconds[winner] < 1.004 * min(seconds)
 
 
+@pytest.mark.parametrize(("lead", "winner"), [(0.001, 0), (0.003, 1)])
+def test_of_candidates_that_tie_the_first_wins(lead, winner):
+    bench = checked_bench()
+    candidates = [lambda _, each=each: bench.gpu.spend(each * 1e-4) for each in (1 + lead, 1)]
+    assert bench.timer.fastest(candidates) == (winner, 2)
+
+
 def test_whole_bursts_decide_a_race_and_slow_candidates_get_none():
     bench, turns = checked_bench(), [[], [], []]
     busy, sleep = [0.0], bench.timer.sleep

@@ -137,13 +137,13 @@ def imported_curves(source: Source) -> list[Curve]:
     )
 
 
-def curve_table(curves: list[Curve]) -> Table:
+def curve_table(curves: list[Curve], by_title: bool = False) -> Table:
     def span(values: list[float], unit: str) -> str:
         return " to ".join(dict.fromkeys(quantity(each(values), unit) for each in (min, max)))
 
     rows = [
         (
-            curve.key,
+            curve.title if by_title else curve.key,
             str(len(curve.points)),
             span([point.y for point in curve.points], curve.unit),
             f"{curve.x_name} {span([point.x for point in curve.points], curve.x_unit)}",

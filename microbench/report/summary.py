@@ -13,7 +13,7 @@ from microbench.report.findings import FIGURES, Row
 from microbench.report.health import STYLES
 from microbench.report.screen import LINES, Line, Part, wrapped
 from microbench.report.tables import Shown, Table, printable
-from microbench.results.source import Source
+from microbench.results.source import NO_AUTHOR, Source
 
 FIRST_ROWS = 8  # Each table gets these before any gets more.
 FIRST_REMARKS = 3
@@ -26,13 +26,14 @@ COLUMNS = ("finding", "value", "of limit", "provenance", "conditions")
 def show(source: Source, argument: str, spare: int = 0) -> None:
     """`argument` names the source in a command. `spare` lines are left for the caller's own."""
     width, said = screen.width(), answers.of_source(source)
-    rows, key_rows, headlines = _rows(source)
-    figures = _figures(source, rows, width)
+    in_order = findings.in_rows(findings.or_points(source))
+    rows, key_rows, headlines = _ranked(source, in_order)
+    figures = _figures(rows, in_order, width)
     advice = _advice(said, width)
     shown = [*calls.shown(source), *(table for each in said for table in each.tables)]
     shown += layers.in_brief(source)
     if curves := findings.imported_curves(source):
-        shown.append(Shown("Curves", findings.curve_table(curves)))
+        shown.append(Shown("Curves", findings.curve_table(curves, by_title=True)))
     tables = [_table(each, width) for each in shown]
     notes, failed, skipped = (
         Part.listed([wrapped(text, width, MOST_LINES, style) for text in texts], what)
@@ -94,11 +95,11 @@ def _closing(argument: str, suites: list[str], left: dict[str, int], width: int)
     return lines
 
 
-def _rows(source: Source) -> tuple[list[Row], int, int]:
+def _ranked(source: Source, in_order: list[Row]) -> tuple[list[Row], int, int]:
     """The most telling first. Then how many are key figures, and how many those or headlines."""
     key_figures = {id(each) for each in answers.key_figures(source)}
     ranked, seen = [], set[str]()
-    for row in findings.in_rows(findings.or_points(source)):
+    for row in in_order:
         keys = {each.key for each in row.both}
         is_first = seen.isdisjoint(keys) and bool(row.finding.cases or not source.run)
         seen |= keys
@@ -115,23 +116,21 @@ def _cells(row: Row) -> Sequence[str]:
     finding = row.finding
     title = ", ".join(filter(None, (finding.title, captions.unusual(finding))))
     kind = f"{row.kind}, other edition" if finding.measured_on else row.kind
-    first = [*row.warnings, finding.source]
+    first = [*row.warnings, *({finding.source} - {NO_AUTHOR})]
     notes = sorted(findings.notes(row), key=lambda note: [*first, note].index(note))
     return title, row.shown, findings.share_text(finding.share_of_limit), kind, "; ".join(notes)
 
 
-def _figures(source: Source, rows: list[Row], width: int) -> Part:
+def _figures(ranked: list[Row], in_order: list[Row], width: int) -> Part:
     """Those that are shown are in the source's own order."""
-    places = {id(each): place for place, each in enumerate(source.findings)}
-
-    def place(row: Row) -> tuple[tuple[int, str], int]:
-        return registry.suite_rank(row.finding.suite), places.get(id(row.finding), 0)
 
     def draw(count: int) -> list[Line]:
-        chosen = sorted(rows[:count], key=place)
+        wanted = {id(row) for row in ranked[:count]}
+        chosen = [row for row in in_order if id(row) in wanted]
+        chosen.sort(key=lambda row: registry.suite_rank(row.finding.suite))
         return ["", *screen.table_lines(Table(COLUMNS, [*map(_cells, chosen)], FIGURES), width)]
 
-    return Part(len(rows), draw)
+    return Part(len(ranked), draw)
 
 
 def _advice(said: list[Answer], width: int) -> Part:

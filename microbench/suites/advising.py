@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from microbench.comparison import kinds
 from microbench.core.units import number
-from microbench.results.source import NO_AUTHOR, SATURATED, Cited, Curve, Finding, Source
+from microbench.results.source import SATURATED, Cited, Curve, Finding, Source
 
 MOST_SENTENCES = 2
 LEAST_PLATEAU = 1.5  # Over a smaller factor of x, even a rising curve looks level.
@@ -48,8 +48,6 @@ def _author(figure: Cited) -> str:
 
 
 def _credit(author: str) -> str:
-    if author == NO_AUTHOR:
-        return " These figures are imported."
     return f" Source: {author}." if author else ""
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -102,6 +103,27 @@ def test_a_models_layers_are_a_grid_with_the_total_first(shown, tmp_path):
     text = shown(from_run(recorded(tmp_path / "run", planned("llama-3.1-8b", tp=2), by_backend)))
     assert f"prefill 8192 Total: step {32 * 525 + 100} " in text
     assert "LM head 100 100 100 100 100 100" in text
+
+
+def test_an_import_of_curves_alone_shows_them_in_order_with_their_advice(cli, tmp_path):
+    rates = {"tma": (500, 1000, 3000), "ldgsts": (600, 1200, 3000)}
+    rows = [
+        f"copy.{path}.throughput,{rate},GB/s,{1024 << step}"
+        for path in rates
+        for step, rate in enumerate(rates[path])
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["key,value,unit,x", *rows]))
+    cli("import", tmp_path / "a.csv", "--device", "H100", "-o", tmp_path / "a")
+    text = on_one_screen(cli("show", tmp_path / "a").stdout.replace(str(tmp_path), ""))
+    assert re.findall(r"(\d+) GB/s published", text) == [
+        "500",
+        "1000",
+        "3000",
+        "600",
+        "1200",
+        "3000",
+    ]
+    assert "LDGSTS leads up to 2 KiB in flight, by at most 20%; at 4 KiB they tie" in text
 
 
 def test_many_findings_with_long_names_fit_and_can_be_told_apart(shown, tmp_path):

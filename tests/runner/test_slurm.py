@@ -130,7 +130,7 @@ def test_a_node_runs_a_users_file_whatever_sbatch_variables_are_set(
     where = ("--partition", "gpu", "--nodes", "n1", "--time", "5m", "--arch", "sm_90")
     result = cli("run", "--file", mine, *where, "--gpus-per-node", "1", "--out", out)
     assert result.exit_code == 0, result.output
-    assert "mine.least" in cli("show", out / "nodes/n1/n1-gpu0").stdout
+    assert "mine.least" in cli("show", out / "nodes/n1/n1-gpu0", "--all").stdout
     assert len(list(out.glob("slurm/*_log.out"))) == 1
     assert not [file for file in out.rglob("*.json*") if "private place" in file.read_text()]
 

@@ -183,7 +183,7 @@ def test_an_all_reduce_of_10_us_and_100_gb_a_second():
     sizes = [2**power for power in range(3, 31)]
     assert link(sizes, ranks=4) == [
         "An all-reduce over 4 GPUs is latency-bound up to 512 KiB, at 15 µs or less, and has 90% "
-        "of its best bandwidth from 16 MiB. These figures are imported."
+        "of its best bandwidth from 16 MiB. Source: imported."
     ]
     assert link(sizes[:10], ranks=4) == link(sizes) == link(sizes, ranks=16, nodes=2) == []
 

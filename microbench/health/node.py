@@ -157,7 +157,7 @@ def _node(
         outcome = "fail"
     elif outcome != "fail" and (left_out or not is_whole):
         outcome = "incomplete"
-    not_checked = list(between.not_checked) if between else [LINKS]
+    not_checked = list(between.not_checked) if between else [LINKS] if cards != 1 else []
     if left_out:
         not_checked.append(f"the links of {', '.join(left_out)}")
     if at_once < max(1, cards):

@@ -142,12 +142,13 @@ def test_nvbandwidth_gives_host_and_peer_figures_each_way(read):
     assert {"ranks": 2, "nodes": 1}.items() <= imported.findings[1].conditions.items()
 
 
-def test_nobody_is_told_to_run_the_link_suite(cli, tmp_path):
+def test_a_device_that_lacks_a_link_figure_is_told_to_run_all_its_cards(cli, tmp_path):
     (tmp_path / "job.out").write_text(nccl())
     cli("import", tmp_path / "job.out", "--device", "H200", "-o", tmp_path / "lab")
-    compared = cli("compare", tmp_path / "lab", "B200")
-    assert (compared.exit_code, "--suite link" in compared.stdout) == (0, False)
-    assert "has no probes" in cli("run", "--suite", "link", "--dry-run", "--arch", "sm_90").stderr
+    compared = cli("compare", tmp_path / "lab", "B200", "--all")
+    commands = [line for line in compared.stdout.splitlines() if "--suite link" in line]
+    assert commands
+    assert all("--device all" in line for line in commands)
 
 
 def test_one_node_does_not_lead_two(cli, tmp_path):

@@ -38,6 +38,7 @@ def ids(names):
     return [device.card_id(uuid_of(name)) for name in names]
 
 
+@pytest.mark.slow
 def test_they_run_once_for_the_chosen_whole_cards_of_any_architecture(cli, cards, options):
     slice_, ampere = {"device": {"mig": True}}, {"device": {"capability": [8, 0]}}
     cards({"name": "s"} | slice_, "a", "unasked", {"name": "b"} | ampere)
@@ -51,7 +52,7 @@ def test_they_run_once_for_the_chosen_whole_cards_of_any_architecture(cli, cards
     assert "link.all_reduce.peak" in cli("show", out / "gpu1", "--format=csv").stdout
 
 
-@pytest.mark.parametrize("wanted", ["0", "all"])
+@pytest.mark.parametrize("wanted", ["0", pytest.param("all", marks=pytest.mark.slow)])
 def test_one_card_skips_them_and_says_why(cli, cards, tmp_path, wanted):
     cards("a")
     planned = cli("run", "--suite", "link", "--device", wanted, "--dry-run").stdout

@@ -1,11 +1,12 @@
 import pytest
+from cuda import pathfinder
 from msgspec.structs import replace
 
 from microbench.core.outcomes import Failure, Skip
 from microbench.core.units import KIB, MIB
 from microbench.harness import wiring
 from microbench.results import analysis
-from microbench.suites.link import routes
+from microbench.suites.link import nccl, routes
 from tests.fakes import node_gpus
 from tests.fakes.devices import B200, H100, RTX_5090
 from tests.fakes.node_gpus import LATENCY_S, LOAD_NS, SWITCH, Node, cards
@@ -136,6 +137,15 @@ def test_settings_of_nccl_are_noted_by_name_and_a_message_too_small_skips(measur
     assert result.details["nccl_settings"] == "NCCL_IB_HCA"
     with pytest.raises(Skip, match="16 bytes for each rank"):
         measure(Node(switched(2)), "link.all_gather", smallest=8, largest=16)
+
+
+def test_without_nccl_a_collective_names_the_extra(monkeypatch):
+    def absent(name):
+        raise pathfinder.DynamicLibNotFoundError(name)
+
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", absent)
+    with pytest.raises(Skip, match=r"needs NCCL.*\[nccl1[23]\]"):
+        nccl.library.__wrapped__()
 
 
 @pytest.mark.parametrize("count", [1, 2])

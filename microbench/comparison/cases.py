@@ -23,7 +23,10 @@ def in_common(base: Run, other: Run) -> Iterator[tuple[CaseResult, CaseResult]]:
     for case in base.with_status("ok"):
         later = other.finished.get(case.id) or theirs.get(base.subject(case))
         directed = any(base.meaning(case, each).better for each in case.metrics)
-        if directed and later and later.status == "ok" and later.emulated == case.emulated:
+        if not (directed and later and later.status == "ok"):
+            continue
+        # Over another number of cards, a case measures something else.
+        if later.emulated == case.emulated and len(later.cards) == len(case.cards):
             yield case, later
 
 

@@ -2,6 +2,7 @@ import pytest
 from cuda import pathfinder
 from msgspec.structs import replace
 
+from microbench.comparison import cases
 from microbench.core.outcomes import Failure, Skip
 from microbench.core.units import KIB, MIB
 from microbench.harness import wiring
@@ -137,6 +138,17 @@ def test_settings_of_nccl_are_noted_by_name_and_a_message_too_small_skips(measur
     assert result.details["nccl_settings"] == "NCCL_IB_HCA"
     with pytest.raises(Skip, match="16 bytes for each rank"):
         measure(Node(switched(2)), "link.all_gather", smallest=8, largest=16)
+
+
+def test_the_gate_holds_a_collective_only_to_one_of_as_many_ranks(measure, tmp_path):
+    def run(count, rate):
+        node = Node(switched(count), bus_rate=rate)
+        result = measure(node, "link.all_reduce", smallest=KIB, largest=KIB)
+        return write_run(tmp_path / f"{count}-{rate}", [result])
+
+    base = run(2, 0.1)
+    assert cases.slowdowns(base, run(2, 0.01), 1)
+    assert not cases.slowdowns(base, run(3, 0.01), 1)
 
 
 def test_without_nccl_a_collective_names_the_extra(monkeypatch):

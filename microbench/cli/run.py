@@ -1,5 +1,6 @@
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 COUNTS = ("ok", "skipped", "failed", "not run")
 MOST_VALUES_SHOWN = 12
-VERDICT_LINES = 28  # Of the screen, for a run that ends with a health check.
+MOST_VERDICT_LINES = 42
 FIRST_CARDS, MOST_PROBLEM_LINES = 16, 5
 
 
@@ -142,19 +143,20 @@ def command(
             request = _request_for_results(recorded, runs.path)
             infos = (folder.read_info(each.path) for each in runs._outcomes if each.path)
             judged = expect or any(info.config.verdict for info in infos)
-            _summarise(runs, spare=len(request) + (VERDICT_LINES if judged else 0))
-            _say(request)
-            rejected = judged and not verdict.accepts_nodes(runs.path, expect)
+            judge = partial(verdict.accepts_nodes, runs.path, expect)
+            rejected, ending = _verdict(judge, runs.path) if judged else (False, [])
+            _summarise(runs, spare=len(request) + len(ending))
+            _say(request, ending)
             raise SystemExit(1 if rejected or runs.problems else 0)
         source = api.run(suites, device=wanted, **common)._source
         assert source.run
         path, judged = source.run.path, source.run.info.config.verdict
         request = _request_for_results([source.run], path)
-        spare = 1 + len(request) + (VERDICT_LINES if judged else 0)
-        summary.show(source, shlex.quote(str(path)), spare)
+        judge = partial(verdict.accepts_card, source)
+        rejected, ending = _verdict(judge, path) if judged else (False, [])
+        summary.show(source, shlex.quote(str(path)), spare=1 + len(request) + len(ending))
         options.echo(f"Report: {path / 'report.html'}")
-        _say(request)
-        rejected = judged and not verdict.accepts_card(source)
+        _say(request, ending)
         if rejected or source.run.with_status("failed"):
             raise SystemExit(1)
 
@@ -182,9 +184,24 @@ def _request_for_results(runs: "Iterable[Run]", path: Path) -> list[str]:
     return [*map(str, screen.wrapped(words, screen.width())), command] if words else []
 
 
-def _say(lines: list[str]) -> None:
-    for line in lines:
+def _verdict(accepts: Callable[[], bool], path: Path) -> tuple[bool, list[str]]:
+    """Whether the run is rejected, and the end of what the check prints, where its sum is."""
+    from microbench.report import screen, tables
+
+    with tables.held_back(screen.width()) as text:
+        rejected = not accepts()
+    lines = text.getvalue().splitlines()
+    if lines[MOST_VERDICT_LINES:]:
+        whole = f"The end of the check follows. In full: microbench check {shlex.quote(str(path))}"
+        lines = [tables.printable(whole), *lines[1 - MOST_VERDICT_LINES :]]
+    return rejected, lines
+
+
+def _say(request: list[str], ending: list[str]) -> None:
+    for line in request:
         click.echo(line, err=True)
+    for line in ending:
+        options.echo(line)
 
 
 def _summarise(runs: "Runs", spare: int) -> None:

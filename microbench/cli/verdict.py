@@ -32,11 +32,11 @@ def accepts_card(source: Source) -> bool:
         return _incomplete(source.name)
     show([card])
     line = f"{card.outcome.upper()}  {card.name}: one {card.device}."
-    stdout().print(printable(line), style=STYLES[card.outcome])
+    stdout().print(printable(line), style=STYLES[card.outcome], soft_wrap=True)
     return card.outcome != "fail"
 
 
 def _incomplete(name: str) -> bool:
     line = f"INCOMPLETE  {name}: nothing could be checked."
-    stdout().print(printable(line), style=STYLES["incomplete"])
+    stdout().print(printable(line), style=STYLES["incomplete"], soft_wrap=True)
     return False

@@ -178,7 +178,7 @@ def _node_verdicts(console: Console, nodes: Sequence[Node], in_full: bool) -> No
     troubled = [node for node in nodes if node.verdict.outcome != "pass"]
     troubled.sort(key=lambda node: node.verdict.outcome != "fail")
     for node in nodes if in_full else troubled[:MOST_CARDS]:
-        console.print(node_line(node), style=STYLES[node.verdict.outcome])
+        console.print(node_line(node), style=STYLES[node.verdict.outcome], soft_wrap=True)
     if not in_full and (more := len(troubled[MOST_CARDS:])):
         console.print(f"and {more} more nodes, which --all lists.")
     if len(nodes) > 1:

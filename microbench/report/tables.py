@@ -4,8 +4,11 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,9 +30,23 @@ def markdown_text(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
 
 
+_plain_console = partial(Console, markup=False, highlight=False, emoji=False)
+_held: ContextVar[Console | None] = ContextVar("held", default=None)
+
+
 def stdout() -> Console:
-    width = None if sys.stdout.isatty() else UNWRAPPED
-    return Console(markup=False, highlight=False, emoji=False, width=width)
+    return _held.get() or _plain_console(width=None if sys.stdout.isatty() else UNWRAPPED)
+
+
+@contextmanager
+def held_back(width: int) -> Iterator[io.StringIO]:
+    """Gathers what is printed through `stdout`, with its colours, so that it can be counted."""
+    text = io.StringIO()
+    token = _held.set(_plain_console(file=text, width=width, force_terminal=sys.stdout.isatty()))
+    try:
+        yield text
+    finally:
+        _held.reset(token)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ def accept(cli, fake_worker, tmp_path, monkeypatch):
 
 
 def ending(done):
+    assert len(done.stdout.splitlines()) <= 60
     return done.exit_code, done.stdout.splitlines()[-1].split()[0]
 
 

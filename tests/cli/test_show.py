@@ -11,7 +11,8 @@ import pytest
 from msgspec.structs import replace
 from rich.cells import cell_len
 
-from microbench.cli.run import _summarise
+from microbench.cli import verdict
+from microbench.cli.run import _summarise, _verdict
 from microbench.core.records import Case, CaseResult
 from microbench.report import screen, summary
 from microbench.report.tables import Table
@@ -157,6 +158,15 @@ def test_the_end_of_a_clusters_run_fits_with_the_troubled_cards_on_it(capsys, tm
     text = on_one_screen(capsys.readouterr().out, lines=56)
     assert "gpu401: it hung" in text
     assert "401 of 512 GPUs finished" in text
+
+
+def test_a_long_verdict_keeps_its_end_and_says_where_the_rest_is(tmp_path):
+    fleet.write_card(fleet.recorded("quick"), tmp_path / "run", 0, "tenant")
+    source = resolve(tmp_path / "run")
+    rejected, lines = _verdict(lambda: min(map(verdict.accepts_card, [source] * 4)), "RUN")
+    on_one_screen("\n".join(lines), lines=42)
+    assert (rejected, lines[-1].split()[0]) == (True, "FAIL")
+    assert lines[0].endswith("microbench check RUN")
 
 
 def test_all_has_every_finding_and_suite_has_one_suites(cli, h200):

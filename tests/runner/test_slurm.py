@@ -1,6 +1,7 @@
 """A real Slurm on loopback, with no accounting. Its nodes have fake cards."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -148,7 +149,7 @@ def test_good_and_bad_nodes_are_each_accounted_for(cli, cards, tmp_path, monkeyp
     assert result.exit_code == 1
     runs = sorted(out.glob("nodes/*/*-gpu?"))
     assert [run.name for run in runs if is_whole(run)] == ["n1-gpu0", "n1-gpu1", "n3-gpu0"]
-    problems = dict(line.split(": ", 1) for line in result.stdout.splitlines() if line[2] == ":")
+    problems = dict(re.findall(r" (n\d): (.*?)(?= n\d: |$)", " ".join(result.stdout.split())))
     assert list(problems) == ["n2", "n3", "n5"]
     assert "ended as failed" in problems["n2"]
     assert "The driver offers no GPU" in problems["n2"]

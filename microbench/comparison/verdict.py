@@ -51,7 +51,8 @@ def _topics(lines: Sequence[Line], with_factors: bool = False) -> list[str]:
         leads = sorted((line.lead for line in members if line.lead), key=lambda lead: lead.factor)
         if with_factors:
             ends = dict.fromkeys(map(lead_factor, (leads[0], leads[-1])))
-            phrase += f" ({' to '.join(ends)})"
+            tools = f", {Mark.HARNESS.short}" if any(lead.two_tools for lead in leads) else ""
+            phrase += f" ({' to '.join(ends)}{tools})"
         phrases.append(phrase)
     return phrases
 

@@ -1,5 +1,6 @@
 """Phrases that the sentences of a comparison share."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,8 @@ if TYPE_CHECKING:
 
 
 def listed(items: Sequence[str], conjunction: str = "and") -> str:
-    """With semicolons if the items hold commas of their own."""
-    if len(items) > 1 and any(", " in item for item in items):
+    """With semicolons if the items hold commas of their own, outside brackets."""
+    if len(items) > 1 and any(", " in re.sub(r"\(.*?\)", "", item) for item in items):
         return f"{'; '.join(items[:-1])}; {conjunction} {items[-1]}"
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if items[1:] else "".join(items)
 

@@ -15,7 +15,7 @@ def test_the_manuals_example_imports_shows_exports_and_compares(cli, tmp_path):
     assert shown["device"] == "Prototype 7"
     assert {finding["provenance"] for finding in shown["findings"]} == {"published"}
     assert len(list(csv.DictReader(io.StringIO(cli("export", folder).stdout)))) == 4
-    assert "large bf16 GEMMs (1.74×)" in cli("compare", folder, "B200").stdout
+    assert "large bf16 GEMMs (1.74×" in " ".join(cli("compare", folder, "B200").stdout.split())
 
 
 def test_one_bad_file_among_good_ones_writes_nothing(cli, tmp_path):

@@ -100,7 +100,9 @@ def test_the_best_of_a_run_of_small_shapes_is_not_a_large_gemm(tmp_path):
     assert "large" not in " ".join(comparison.verdict)
 
 
-@pytest.mark.parametrize(("layer", "lead"), [(2000, "(≥2.00×)"), (1000, None), (500, None)])
+@pytest.mark.parametrize(
+    ("layer", "lead"), [(2000, "(≥2.00×, two tools)"), (1000, None), (500, None)]
+)
 def test_a_layer_that_also_quantises_can_show_a_lead_and_no_loss(layer, lead):
     plain = published("plain", cited("gemm.fp8.peak", 1000, conditions=SQUARE))
     comparison = compare([plain, published("b", cited("gemm.fp8.layer", layer, conditions=SQUARE))])
@@ -114,6 +116,11 @@ def test_a_time_that_beats_the_cards_memory_leads_nothing():
     honest = published("honest", curves=[roofline("gemm.bf16.roofline", 15)])
     decode = line(compare([cached, honest]), "bf16 decode GEMM")
     assert (decode.lead, decode.no_lead) == (None, "a cache flatters the faster figure")
+
+
+def test_one_authors_kernel_against_anothers_library_is_no_lead_for_the_card():
+    large = line(devices("RTX Pro 6000", "RTX Pro 6000 Workstation"), "NVFP4 GEMM")
+    assert (len(large.values), large.lead) == (2, None)
 
 
 def test_one_tool_on_every_card_stands_before_ours_on_one_and_ours_is_noted():
@@ -157,7 +164,7 @@ def test_a_suite_of_ones_own_declares_a_line():
     suite = Suite("sort", metrics=[Metric("sort.peak", "Sort", "GB/s", "higher")], overview=[row])
     sources = [published(n, cited("sort.peak", v, "GB/s")) for n, v in (("a", 10), ("b", 30))]
     with registry.added([], [suite]):
-        assert compare(sources).verdict[0] == "b leads a at sorting (3.00×)."
+        assert compare(sources).verdict[0] == "b leads a at sorting (3.00×, two tools)."
 
 
 def test_a_users_own_figure_is_named_beside_the_tables_leads():
@@ -166,7 +173,7 @@ def test_a_users_own_figure_is_named_beside_the_tables_leads():
         for name, rate, own in (("a", 800, 20), ("b", 400, 10))
     )
     said = compare([a, b]).verdict[0]
-    assert "large bf16 GEMMs (2.00×)" in said
+    assert "large bf16 GEMMs (2.00×, two tools)" in said
     assert "mine.sort (2.00×" in said
 
 
@@ -177,7 +184,7 @@ def test_among_several_the_lead_is_over_the_next_best_and_a_tie_names_no_leader(
         ]
         return compare(sources).verdict[0]
 
-    assert verdict(100, 600, 300) == "b leads the next best at large bf16 GEMMs (2.00×)."
+    assert verdict(100, 600, 300) == "b leads the next best at large bf16 GEMMs (2.00×, two tools)."
     assert verdict(100, 600, 590) == "b and c share the lead at large bf16 GEMMs."
 
 

@@ -122,8 +122,9 @@ def test_a_point_gives_its_value_on_hover_and_lies_on_its_marker(visit):
 def test_the_evidence_and_the_data_are_one_click_away(visit):
     page = visit("report.html")
     row = page.locator("tr:has(a)", has_text="bf16 GEMM, burst")
-    for folded in page.locator("details:not([open])", has=row).all():  # As a long table is.
-        folded.locator("summary").click()
+    folded = page.locator("details:not([open])", has=row)  # As a long table is.
+    while folded.count():
+        folded.first.locator("summary").first.click()
     row.get_by_text("evidence").first.click()
     case = page.locator(".case:has(:target)")
     assert "every output equals the CPU's" in case.inner_text()

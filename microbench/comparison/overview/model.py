@@ -33,6 +33,7 @@ class Lead(Struct, kw_only=True):
     level: list[int]  # Those that cannot be told from the best, with it. Empty if it leads.
     at_least: bool  # The figures err against the best, so its true lead is greater.
     approximate: bool
+    two_tools: bool
 
 
 class Line(Struct, kw_only=True):

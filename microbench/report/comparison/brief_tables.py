@@ -13,6 +13,7 @@ from microbench.core import registry
 from microbench.core.units import number
 from microbench.report.comparison import cells, layers, layout, opening
 from microbench.report.comparison.layout import Lines
+from microbench.report.screen import GAP
 
 LONGEST_NAME, LONGEST_CROWDED_NAME, LEAST_TITLE = 24, 19, 28
 MOST_COLUMNS = 16
@@ -107,7 +108,7 @@ def further_table(comparison: Comparison, width: int, room: int) -> Lines:
     least_title = min(LEAST_TITLE, max(cell_len(row[0]) for row in (header, *shown)))
     for columns in range(min(len(header), MOST_COLUMNS), 2, -1):
         rest = layout.width_of(layout.grid(header[1:columns], [row[1:columns] for row in shown]))
-        if (left := width - rest - len(layout.GAP)) >= least_title:
+        if (left := width - rest - len(GAP)) >= least_title:
             body = [[layout.shortened(row[0], left), *row[1:columns]] for row in shown]
             lines = layout.grid(header[:columns], body)
             counts = {"row": len(rows) - len(shown), "column": len(header) - columns}

@@ -2,16 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from cutlass import Float32, GridConstant, Int32, Int64, Uint8, cute
+from cutlass import Float32, GridConstant, Int32, Int64, Uint8, const_expr, cute
 from cutlass.experimental.cuda import TensorMap, create_tensor_map_tiled
 
 from .config import SWIZZLE_ALIGNMENT, Config
 from .pipeline import Ring
-from .scheduler import Dense, Listed, Schedule
+from .scheduler import Dense, Divided, Listed, Schedule
 
 AnyConfig = TypeVar("AnyConfig", bound=Config, covariant=True)
+
+
+class Edge(NamedTuple):
+    """Where a dense operand ends. TMA is slow to fill rows beyond it with zeros, so the last box is
+    loaded through a map whose boxes are just as short. The rest of the stage keeps what it held,
+    which reaches only outputs that are never stored."""
+
+    rows: Int32
+    map: TensorMap
 
 
 @dataclass(frozen=True)
@@ -25,15 +34,18 @@ class Block(Generic[AnyConfig]):
     a_scales: TensorMap
     b_scales: TensorMap
     alpha: Float32
-    k_steps: Int32
-    loaded_bytes: Int32  # Of each stage: fewer than the config's where A is short.
     schedule: Schedule
     shared: cute.Pointer
     shared_address: Int32
     box_rows: Int32 = None  # A grouped build loads A in as many boxes as a tile's rows need.
+    edges: tuple[Edge, ...] = ()  # Of A and of B, in a dense build.
 
     def address(self, offset: Int32 | int) -> Int32:
         return self.shared_address + offset
+
+    @property
+    def k_steps(self) -> Int32:
+        return self.schedule.k_steps
 
     @property
     def stages(self) -> Ring:
@@ -55,19 +67,28 @@ def entry(body: Callable[[Block[Any]], None], config: Config, instruction: str) 
         a: GridConstant[TensorMap],
         b: GridConstant[TensorMap],
         d: GridConstant[TensorMap],
+        a_edge: GridConstant[TensorMap],
+        b_edge: GridConstant[TensorMap],
         k_steps: Int32,
         rows: Int32,
         columns: Int32,
         band: Int32,
-        unloaded_bytes: Int32,
-        # The DSL drops parameters that are not used, so those for scales come last.
+        a_rows: Int32,
+        b_rows: Int32,
+        # The DSL drops these and those for scales from a build that does not use them.
+        whole: Int32,
+        parts: Int32,
+        part_steps: Int32,
+        partials: Int64,
         a_scales: GridConstant[TensorMap],
         b_scales: GridConstant[TensorMap],
         alpha: Float32,
     ) -> None:
-        shared, schedule = _shared_memory(), Dense(config, rows, columns, band)
-        maps, loaded_bytes = (a, b, d, a_scales, b_scales), config.loaded_bytes - unloaded_bytes
-        body(Block(config, *maps, alpha, k_steps, loaded_bytes, schedule, *shared))
+        shared, path = _shared_memory(), (config, k_steps, rows, columns, band)
+        division = (whole, parts, part_steps, partials)
+        schedule = Divided(*path, *division) if const_expr(config.divided) else Dense(*path)
+        maps, edges = (a, b, d, a_scales, b_scales), (Edge(a_rows, a_edge), Edge(b_rows, b_edge))
+        body(Block(config, *maps, alpha, schedule, *shared, None, edges))
 
     @cute.kernel
     def grouped(
@@ -81,11 +102,11 @@ def entry(body: Callable[[Block[Any]], None], config: Config, instruction: str) 
         b_scales: GridConstant[TensorMap],
         alpha: Float32,
     ) -> None:
-        shared, schedule = _shared_memory(), Listed(config, tiles)
-        maps, loaded_bytes = (a, b, d, a_scales, b_scales), Int32(config.loaded_bytes)
-        body(Block(config, *maps, alpha, k_steps, loaded_bytes, schedule, *shared, box_rows))
+        shared, schedule = _shared_memory(), Listed(config, k_steps, tiles)
+        body(Block(config, a, b, d, a_scales, b_scales, alpha, schedule, *shared, box_rows))
 
     kernel, kind = (grouped, "grouped") if config.grouped else (dense, "gemm")
+    leading_maps = 3 if config.grouped else 5
     name = f"{kind}_{instruction}"
     kernel.set_name_prefix(name, remove_cutlass_symbol=True, keep_mangled_name=False)
 
@@ -93,8 +114,8 @@ def entry(body: Callable[[Block[Any]], None], config: Config, instruction: str) 
     def host(alpha: Float32, blocks: Int32, sizes: tuple[Any, ...]) -> None:
         # The DSL builds what it learns here into the kernel: a constant grid would become the only
         # grid, and equal arguments one parameter.
-        maps = [create_tensor_map_tiled(16 * i, Uint8, [16, 1], [1], [16, 1]) for i in range(5)]
-        kernel(*maps[:3], *sizes, *maps[3:], alpha).launch(
+        maps = [create_tensor_map_tiled(16 * i, Uint8, [16, 1], [1], [16, 1]) for i in range(7)]
+        kernel(*maps[:leading_maps], *sizes, *maps[-2:], alpha).launch(
             grid=[blocks, 1, 1],
             block=[config.threads, 1, 1],
             cluster=[config.cluster, 1, 1] if config.cluster > 1 else None,
@@ -102,5 +123,5 @@ def entry(body: Callable[[Block[Any]], None], config: Config, instruction: str) 
             min_blocks_per_mp=1,
         )
 
-    sizes = (Int32(1), Int64(1), Int32(1)) if config.grouped else (Int32(1),) * 5
+    sizes = (Int32(1), Int64(1), Int32(1)) if config.grouped else (*[Int32(1)] * 9, Int64(1))
     return host, Float32(1), Int32(1), sizes

@@ -4,6 +4,7 @@ A strip is 16 rows, held as mma.sync holds them. wgmma and `tcgen05.ld.16x256b` 
 layout: value 4j + 2h + c of lane l is at row l // 4 + 8h and column 8j + 2(l % 4) + c.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from .scheduler import Tile
 STRIP_ROWS = 16
 BF16_BYTES = 2
 MATRIX_BYTES = 16  # A row of one of stmatrix's 8 × 8 matrices.
+SWIZZLED_PITCHES = (32, 64, 128)
 
 
 class Strip(NamedTuple):
@@ -34,15 +36,21 @@ class Box(NamedTuple):
     pairs: Sequence[Uint32]
 
 
+def box_columns(config: Config, columns: int) -> list[int]:
+    """Where the boxes of a strip start. If they do not divide it, the last overlaps another."""
+    width = config.store_columns
+    return [min(first, columns - width) for first in range(0, columns, width)]
+
+
 def pack(block: Block[Config], strips: Iterable[Strip]) -> Iterator[Box]:
     per_box = block.config.store_columns // 2
     for strip in strips:
-        for first in range(0, len(strip.values), per_box):
-            values = strip.values[first : first + per_box]
+        for column in box_columns(block.config, 2 * len(strip.values)):
+            values = strip.values[column // 2 : column // 2 + per_box]
             if block.config.scaled:
                 values = [value * block.alpha for value in values]
             pairs = [ptx.pack_bf16(*values[i : i + 2]) for i in range(0, per_box, 2)]
-            yield Box(strip.row, strip.column + 2 * first, pairs)
+            yield Box(strip.row, strip.column + column, pairs)
 
 
 def staged_boxes(config: Config, warps: int) -> int:
@@ -62,27 +70,41 @@ def _place(config: Config, tile: Tile, row: Int32, column: Int32) -> tuple[Int32
     the last row that it may write, and TMA leaves out the rows beyond that plane.
     """
     if not config.grouped:
-        return column, row
+        return (row, column) if config.swapped else (column, row)
     kept = cutlass.max(0, cutlass.min(STRIP_ROWS, tile.row + tile.rows - row))
     return column, STRIP_ROWS - kept, row + kept
+
+
+def _staging_offsets(config: Config, lane: Int32) -> list[Int32]:
+    """Where in a box's buffer a lane points stmatrix, for every 16 columns."""
+    sixteens, step = range(math.ceil(config.store_columns / 16)), 2 * MATRIX_BYTES
+    if config.swapped:  # Each column of the strip is a row of the box.
+        row, half = lane % 8 + lane // 16 * 8, lane // 8 % 2
+        offset = swizzled(row * step + half * MATRIX_BYTES, step)
+        return [offset + 16 * i * step for i in sixteens]
+    pitch = config.store_columns * BF16_BYTES
+    offset = lane % STRIP_ROWS * pitch + lane // STRIP_ROWS * MATRIX_BYTES
+    if pitch in SWIZZLED_PITCHES:
+        return [swizzled(offset, pitch) ^ i * step for i in sixteens]
+    return [offset + i * step for i in sixteens]
 
 
 def store_boxes(
     block: Block[Config], tile: Tile, warp: Int32, warps: int, boxes: Iterable[Box]
 ) -> None:
     """For `warp` of the `warps` that share the staging area. It returns before D is written."""
-    config, lane = block.config, cute.arch.lane_idx()
-    pitch, buffers = config.store_columns * BF16_BYTES, staged_boxes(config, warps)
-    offset = swizzled(lane % STRIP_ROWS * pitch + lane // STRIP_ROWS * MATRIX_BYTES, pitch)
+    config = block.config
+    box_bytes, buffers = STRIP_ROWS * config.store_columns * BF16_BYTES, staged_boxes(config, warps)
+    offsets = _staging_offsets(config, cute.arch.lane_idx())
 
     for index, (row, column, pairs) in enumerate(boxes):
         place = warp * buffers + index % buffers
-        buffer = block.address(config.staging_offset + place * STRIP_ROWS * pitch)
+        buffer = block.address(config.staging_offset + place * box_bytes)
         if index == 0 or index >= buffers:
             cute.arch.cp_async_bulk_wait_group(buffers - 1 if index else 0, read=True)
             cute.arch.sync_warp()
-        for i in range(len(pairs) // 4):
-            ptx.store_matrices(buffer + (offset ^ 2 * i * MATRIX_BYTES), pairs[4 * i : 4 * i + 4])
+        for i, offset in enumerate(offsets):
+            ptx.store_matrices(buffer + offset, pairs[4 * i : 4 * i + 4], config.swapped)
         cute.arch.fence_view_async_shared()
         cute.arch.sync_warp()
         with cute.arch.elect_one():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cutlass import Float32, Int16, Int32, Int64, Uint32
+from cutlass import Boolean, Float32, Int16, Int32, Int64, Uint32
 from cutlass._mlir.dialects import llvm
 from cutlass.experimental.cuda import TensorMap
 
@@ -28,18 +28,26 @@ ready:
 }}"""
 
 
-def asm(code: str, *inputs: Any, gives: Sequence[type] = (), pure: bool = False) -> list[Any]:
-    """$0, $1 and so on are the results, then the inputs. Unless `pure`, it keeps its place."""
+def asm(
+    code: str,
+    *inputs: Any,
+    gives: Sequence[type] = (),
+    holding: Sequence[Any] = (),
+    pure: bool = False,
+) -> list[Any]:
+    """$0, $1 and so on are the results, then the inputs. The results start out `holding` those
+    values, if any. Unless `pure`, it keeps its place."""
 
     def register(kind: Any) -> str:
         return "f" if kind is Float32 else {16: "h", 32: "r", 64: "l"}[kind.width]
 
     constraints = [f"={register(kind)}" for kind in gives] + [register(type(x)) for x in inputs]
+    constraints += map(str, range(len(holding)))
     kinds: list[Any] = list(gives)
     types = [kind.mlir_type for kind in kinds]
     result = llvm.inline_asm(
         llvm.StructType.get_literal(types) if len(types) > 1 else next(iter(types), None),
-        [each.ir_value() for each in inputs],
+        [each.ir_value() for each in (*inputs, *holding)],
         code,
         ",".join(constraints + ["~{memory}"] * (not pure)),
         has_side_effects=not pure,
@@ -74,6 +82,19 @@ def barrier_wait(barrier: Int32, parity: Uint32) -> None:
     asm(WAIT, barrier, Uint32(parity))
 
 
+def barrier_has_passed(barrier: Int32, parity: Uint32) -> Boolean:
+    """It does not wait."""
+    test = "mbarrier.test_wait.parity.shared::cta.b64 %done, [$1], $2;"
+    code = f"{{ .reg .pred %done; {test} selp.b32 $0, 1, 0, %done; }}"
+    return asm(code, barrier, Uint32(parity), gives=[Int32])[0] != 0
+
+
+def meet(barrier: int, threads: int, when: Boolean, waits: bool) -> None:
+    """Arrives at a named barrier, if `when`, which a warp's lanes agree on."""
+    arrive = f"bar.{'sync' if waits else 'arrive'} {barrier}, {threads};"
+    asm(f"{{ .reg .pred %when; setp.ne.b32 %when, $0, 0; @%when {arrive} }}", Int32(when))
+
+
 def map_address(tensor_map: TensorMap) -> Int64:
     return Int64(tensor_map.get_ptr().toint())
 
@@ -84,7 +105,7 @@ def prefetch_map(tensor_map: TensorMap) -> None:
 
 def load_box(
     target: Int32,
-    source: TensorMap,
+    source: TensorMap | Int64,
     place: Sequence[Int32],
     barrier: Int32,
     blocks: Int32 | None,
@@ -97,8 +118,9 @@ def load_box(
     space = "cluster" if paired or blocks is not None else "cta"
     pair = ".cta_group::2" if paired else ""
     copy = f"cp.async.bulk.tensor.{len(place)}d.shared::{space}.global.mbarrier::complete_tx::bytes"
-    operands = f"[$0], [$1, {_vector(2, len(place))}], [${2 + len(place)}]"
-    inputs = (target, map_address(source), *map(Int32, place), barrier)
+    operands = f"[$0], [$1, {vector(2, len(place))}], [${2 + len(place)}]"
+    address = source if isinstance(source, Int64) else map_address(source)
+    inputs = (target, address, *map(Int32, place), barrier)
     if blocks is None:
         asm(f"{copy}{pair} {operands};", *inputs)
     else:
@@ -107,11 +129,11 @@ def load_box(
 
 def store_box(target: TensorMap, place: Sequence[Int32], source: Int32) -> None:
     copy = f"cp.async.bulk.tensor.{len(place)}d.global.shared::cta.bulk_group"
-    operands = f"[$0, {_vector(1, len(place))}], [${1 + len(place)}]"
+    operands = f"[$0, {vector(1, len(place))}], [${1 + len(place)}]"
     asm(f"{copy} {operands};", map_address(target), *map(Int32, place), source)
 
 
-def _vector(first: int, count: int) -> str:
+def vector(first: int, count: int) -> str:
     return "{" + ", ".join(f"${first + i}" for i in range(count)) + "}"
 
 
@@ -124,9 +146,15 @@ def pack_bf16(low: Float32, high: Float32) -> Uint32:
     return asm("cvt.rn.bf16x2.f32 $0, $1, $2;", high, low, gives=[Uint32], pure=True)[0]
 
 
-def store_matrices(row: Int32, pairs: Sequence[Uint32]) -> None:
-    """Four 8 × 8 matrices of bf16. Lane l gives the address of row l % 8 of matrix l // 8."""
-    asm("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", row, *pairs)
+def store_matrices(row: Int32, pairs: Sequence[Uint32], transposed: bool = False) -> None:
+    """Two or four 8 × 8 bf16 matrices. Lane l gives the address of row l % 8 of matrix l // 8."""
+    store = f"stmatrix.sync.aligned.m8n8.x{len(pairs)}{'.trans' if transposed else ''}.shared.b16"
+    asm(f"{store} [$0], {vector(1, len(pairs))};", row, *pairs)
+
+
+def pinned(value: Any) -> Any:
+    """The same value, computed by now. The compiler would put that off until it is used."""
+    return asm(f"mov.b{type(value).width} $0, $1;", value, gives=[type(value)])[0]
 
 
 def load_matrices(row: Int32) -> list[Uint32]:

@@ -1,131 +1,53 @@
 """Hopper: bf16 and fp8 through wgmma, with both operands in shared memory.
 
-One warpgroup loads, and gives its registers to the two that multiply. These split a tile by rows.
+One warpgroup loads, and gives its registers to up to three that split a tile by rows.
 What would fool it: fp8 sums that are left in the tensor cores' short accumulator.
 """
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import cutlass
-from cutlass import BFloat16, Float8E4M3FN, Float32, Int32, Uint32, const_expr, cute
-from cutlass.cute.nvgpu import OperandMajorMode, warpgroup
+from cutlass import Int32, Uint32, const_expr, cute
 
+from . import partials, ptx
 from .block import Block, entry
-from .config import BITS, Config
-from .epilogue import STRIP_ROWS, Box, Strip, finish_stores, pack, staged_boxes, store_boxes
-from .loader import load_tiles, open_stages
-from .pipeline import sync_blocks
-from .scheduler import Tile
+from .epilogue import (
+    STRIP_ROWS,
+    Box,
+    Strip,
+    box_columns,
+    finish_stores,
+    pack,
+    staged_boxes,
+    store_boxes,
+)
+from .loader import await_releases, load_tiles, open_stages
+from .scheduler import Divided, Tile
+from .warpgroup_mma import (
+    GROUP_WARPS,
+    MMA_M,
+    Progress,
+    Sums,
+    WgmmaConfig,
+    after,
+    begin_tile,
+    finish_tile,
+    first_stage,
+    multiply,
+    new_sums,
+    values_of,
+)
 
-GROUP_WARPS, MOST_GROUPS = 4, 2
-MMA_M, MMA_K_BYTES = 64, 32
-LOADER_REGISTERS, MULTIPLIER_REGISTERS = 24, 240
-ELEMENTS = {"bf16": BFloat16, "fp8": Float8E4M3FN}
+LOADER_REGISTERS = 24
+OTHER_REGISTERS = 24  # That a multiplying thread needs beside sums and outputs.
 # By this stage of a tile, TMA has read what the tile before left in the staging area.
-DRAINED_BY = 3
-
-Sums = list[cute.Tensor]  # A thread's accumulators, for each slab.
+DRAINED_BY = 4
 
 
-@dataclass(frozen=True)
-class WgmmaConfig(Config):
-    promote: bool  # Adds each stage's fp8 products into fp32 registers.
-
-    @property
-    def warps(self) -> int:
-        """That multiply."""
-        return min(MOST_GROUPS, self.tile_m // MMA_M) * GROUP_WARPS
-
-    @property
-    def slabs(self) -> int:
-        """Of 64 rows, that one warpgroup multiplies."""
-        return self.tile_m // (self.warps * STRIP_ROWS)
-
-
-def tiled_mma(config: Config) -> cute.TiledMma:
-    element, k_major = ELEMENTS[config.dtype], OperandMajorMode.K
-    shape = (MMA_M, config.tile_n, MMA_K_BYTES * 8 // BITS[config.dtype])
-    rest = (Float32, shape, warpgroup.OperandSource.SMEM, k_major, k_major)
-    if config.dtype == "fp8":
-        return cute.make_tiled_mma(warpgroup.MmaF8Op(element, element, *rest))
-    return cute.make_tiled_mma(warpgroup.MmaF16BF16Op(element, *rest))
-
-
-def staged(block: Block[WgmmaConfig], offset: int, rows: int, slabs: int) -> cute.Tensor:
-    """An operand as TMA leaves it: (row, k, slab, stage), swizzled over 128 bytes."""
-    config, element = block.config, ELEMENTS[block.config.dtype]
-    start = cute.recast_ptr(block.shared + offset, cute.make_swizzle(3, 4, 3), element)
-    shape = (rows, config.tile_k, slabs, config.stages)
-    stride = (config.tile_k, 1, rows * config.tile_k, config.stage_bytes * 8 // element.width)
-    return cute.make_tensor(start, cute.make_layout(shape, stride=stride))
-
-
-def multiply_stage(
-    block: Block[WgmmaConfig],
-    sums: cute.Tensor,
-    slab: Int32,
-    step: Uint32,
-    onto: cutlass.Boolean | bool,
-) -> None:
-    """Issues one slab's wgmmas. Unless `onto`, the first overwrites `sums`."""
-    config, mma = block.config, tiled_mma(block.config)
-    # Every thread holds the same descriptors, so any thread's slice will do.
-    thread, slot = mma.get_slice(0), block.stages.slot(step)
-    a = mma.make_fragment_A(thread.partition_A(staged(block, 0, MMA_M, config.tile_m // MMA_M)))
-    b = mma.make_fragment_B(thread.partition_B(staged(block, config.b_offset, config.tile_n, 1)))
-    for k in range(config.row_bytes // MMA_K_BYTES):
-        mma.set(warpgroup.Field.ACCUMULATE, onto if k == 0 else True)
-        cute.gemm(mma, sums, a[None, None, k, slab, slot], b[None, None, k, 0, slot], sums)
-
-
-def new_sums(config: Config) -> cute.Tensor:
-    shape = tiled_mma(config).partition_shape_C((MMA_M, config.tile_n))
-    return cute.make_rmem_tensor(shape, Float32)
-
-
-@cute.jit
-def accumulate(
-    block: Block[WgmmaConfig], sums: Sums, slab: Int32, first: Uint32, start: Int32, stop: Int32
-) -> None:
-    """Keeps one stage's wgmmas in flight while it issues the next's, and leaves the last's so."""
-    config, stages = block.config, block.stages
-    for k in cutlass.range(start, stop, unroll=1):
-        stages.wait_full(first + k)
-        warpgroup.fence()
-        for i in cutlass.range_constexpr(config.slabs):
-            multiply_stage(block, sums[i], slab + i, first + k, k > 0)
-        warpgroup.commit_group()
-        warpgroup.wait_group(1)
-        if k > 0:
-            stages.release(first + k - 1, config.cluster)
-
-
-@cute.jit
-def accumulate_promoting(
-    block: Block[WgmmaConfig], sums: Sums, slab: Int32, first: Uint32, start: Int32, stop: Int32
-) -> None:
-    """While this warpgroup adds, the other has the tensor cores. Stage `start` must be full."""
-    config, stages, products = block.config, block.stages, new_sums(block.config)
-    for k in cutlass.range(start, stop, unroll=1):
-        for i in cutlass.range_constexpr(config.slabs):
-            warpgroup.fence()
-            multiply_stage(block, products, slab + i, first + k, False)
-            warpgroup.commit_group()
-            if const_expr(i < config.slabs - 1):
-                warpgroup.wait_group(0)
-            else:
-                # Here the wgmmas hide the wait for the next stage.
-                if k + 1 < block.k_steps:
-                    stages.wait_full(first + k + 1)
-                warpgroup.wait_group(0)
-                stages.release(first + k, config.cluster)
-            add_into(sums[i], products)
-
-
-def add_into(sums: cute.Tensor, products: cute.Tensor) -> None:
-    sums.store(sums.load() + products.load())
+def multiplier_registers(config: WgmmaConfig) -> int:
+    return 240 if config.threads <= 384 else 160
 
 
 @dataclass(frozen=True)
@@ -138,84 +60,115 @@ class Output:
     slab: Int32
     waiting: cute.Tensor  # (pair, box)
 
-    def _tile_and_rows(self, turn: Int32) -> tuple[Tile, list[Int32]]:
-        tile = self.block.schedule.tile(turn)
-        row = tile.row + (self.slab * MMA_M + self.warp % GROUP_WARPS * STRIP_ROWS)
-        return tile, [row + i * MMA_M for i in range(self.block.config.slabs)]
+    @property
+    def _stored_first(self) -> int:
+        """Boxes that have room in neither place are stored once the first have been read."""
+        config, (pairs, boxes) = self.block.config, self.waiting.shape
+        products = config.promote * (1 if config.round_stages == 1 else 2)
+        taken = OTHER_REGISTERS + (config.slabs + products) * config.tile_n // 2
+        may_wait = (multiplier_registers(config) - taken) // int(pairs)
+        return max(staged_boxes(config, config.warps), int(boxes) - may_wait)
 
-    def store_first(self, sums: Sums, turn: Int32) -> None:
-        config, (tile, rows) = self.block.config, self._tile_and_rows(turn)
-        values = [[slab[j] for j in range(cute.size(slab))] for slab in sums]
-        boxes = list(pack(self.block, map(Strip, rows, [tile.column] * len(rows), values)))
-        fitting = staged_boxes(config, config.warps)
+    def _rows(self, tile: Tile) -> list[Int32]:
+        row = tile.row + (self.slab * MMA_M + self.warp % GROUP_WARPS * STRIP_ROWS)
+        return [row + i * MMA_M for i in range(self.block.config.slabs)]
+
+    def store_first(self, sums: Sums, tile: Tile) -> None:
+        config, rows = self.block.config, self._rows(tile)
+        strips = map(Strip, rows, [tile.column] * len(rows), map(values_of, sums))
+        boxes, fitting = list(pack(self.block, strips)), self._stored_first
         store_boxes(self.block, tile, self.warp, config.warps, boxes[:fitting])
         for i in range(fitting, len(boxes)):
             for j, pair in enumerate(boxes[i].pairs):
                 self.waiting[j, i] = pair
 
-    def store_rest(self, turn: Int32) -> None:
-        config, (tile, rows) = self.block.config, self._tile_and_rows(turn)
-        columns = [tile.column + along for along in range(0, config.tile_n, config.store_columns)]
+    def store_rest(self, tile: Tile) -> None:
+        config, rows = self.block.config, self._rows(tile)
+        columns = [tile.column + along for along in box_columns(config, config.tile_n)]
         boxes = [
             Box(row, column, [self.waiting[j, i] for j in range(self.waiting.shape[0])])
             for i, (row, column) in enumerate(product(rows, columns))
-            if i >= staged_boxes(config, config.warps)
+            if i >= self._stored_first
         ]
         store_boxes(self.block, tile, self.warp, config.warps, boxes)
 
-
-@cute.jit
-def multiply_tile(
-    block: Block[WgmmaConfig], sums: Sums, output: Output, turn: Int32, early: Int32
-) -> None:
-    config, slab, first = block.config, output.slab, Uint32(turn * block.k_steps)
-    add_stages = accumulate_promoting if const_expr(config.promote) else accumulate
-    if const_expr(config.promote):
-        for i in cutlass.range_constexpr(config.slabs):
-            sums[i].fill(0.0)
-        block.stages.wait_full(first)
-    add_stages(block, sums, slab, first, 0, early)
-    if turn > 0:
-        output.store_rest(turn - 1)
-    add_stages(block, sums, slab, first, early, block.k_steps)
-    if const_expr(not config.promote):
-        warpgroup.wait_group(0)
-        block.stages.release(first + block.k_steps - 1, config.cluster)
-    output.store_first(sums, turn)
+    def first_value(self, slab: int) -> Int32:
+        """Where this warp's sums of a slab start among all of the tile's."""
+        config = self.block.config
+        return (self.warp * config.slabs + slab) * STRIP_ROWS * config.tile_n
 
 
 @cute.jit
-def multiply_own_rows(
-    block: Block[WgmmaConfig], sums: Sums, output: Output, turn: Int32, early: Int32
-) -> None:
+def multiply_divided(block: Block[WgmmaConfig], sums: Sums, output: Output) -> None:
+    config, schedule = block.config, cast(Divided, block.schedule)
+    done, steps = first_stage(block, output.slab), schedule.span(0).steps
+    row, column, owns = Int32(0), Int32(0), Int32(0)
+    last_tag = partials.last_tag(schedule.partials, schedule.divides)
+    for turn in cutlass.range(schedule.tiles, unroll=1):
+        early = cutlass.min(DRAINED_BY, steps)
+        begin_tile(block, sums, done)
+        done = multiply(block, sums, done, 0, early, steps)
+        if owns != 0:
+            output.store_rest(Tile(row, column, row, column))
+        # Here the multiplies hide the time that divisions take.
+        tile, share = schedule.tile(turn), partials.Share(*map(ptx.pinned, schedule.share(turn)))
+        row, column = ptx.pinned(tile.row), ptx.pinned(tile.column)
+        owns = ptx.pinned(Int32(share.owns(output.warp)))
+        tag = partials.new_tag(schedule.partials, schedule.divides, last_tag)
+        next_steps = ptx.pinned(schedule.span(turn + 1).steps)
+        done = finish_tile(block, sums, output.slab, done, early, steps, turn + 1 == schedule.tiles)
+        steps = next_steps
+        if owns != 0:
+            for i in cutlass.range_constexpr(config.slabs):
+                partials.gather(config, share, tag, output.first_value(i), sums[i])
+            output.store_first(sums, Tile(row, column, row, column))
+        else:
+            for i in cutlass.range_constexpr(config.slabs):
+                partials.publish(config, share, tag, output.first_value(i), values_of(sums[i]))
+            output.waiting.fill(0)  # Or they would keep their registers through the multiplies.
+    if owns != 0:
+        output.store_rest(Tile(row, column, row, column))
+
+
+@cute.jit
+def multiply_listed(block: Block[WgmmaConfig], sums: Sums, output: Output) -> None:
     """A warpgroup whose rows all lie past the expert's last leaves the tensor cores to the other,
     and only hands the stages back."""
-    if output.slab * MMA_M < cute.arch.make_warp_uniform(block.schedule.tile(turn).rows):
-        multiply_tile(block, sums, output, turn, early)
-    else:
-        if turn > 0:
-            output.store_rest(turn - 1)
-        for k in cutlass.range(block.k_steps, unroll=1):
-            step = Uint32(turn * block.k_steps + k)
-            block.stages.wait_full(step)
-            cute.arch.sync_warp()  # A lane that fell a whole lap behind would miss its phase.
-            block.stages.release(step, block.config.cluster)
+    config, schedule, stages, steps = block.config, block.schedule, block.stages, block.k_steps
+    done, early = first_stage(block, output.slab), cutlass.min(DRAINED_BY, steps)
+    for turn in cutlass.range(schedule.tiles, unroll=1):
+        busy = True
+        if const_expr(config.warps > GROUP_WARPS):
+            busy = output.slab * MMA_M < cute.arch.make_warp_uniform(schedule.tile(turn).rows)
+        if busy:
+            begin_tile(block, sums, done)
+            done = multiply(block, sums, done, 0, early, steps)
+            if turn > 0:
+                output.store_rest(schedule.tile(turn - 1))
+            done = finish_tile(
+                block, sums, output.slab, done, early, steps, turn + 1 == schedule.tiles
+            )
+            output.store_first(sums, schedule.tile(turn))
+        else:
+            if turn > 0:
+                output.store_rest(schedule.tile(turn - 1))
+            for _ in cutlass.range(steps, unroll=1):
+                stages.wait_full(done.stage.at)
+                cute.arch.sync_warp()  # A lane that fell a whole lap behind would miss its phase.
+                stages.release(done.stage.at, config.cluster)
+                done = Progress(after(block, done.stage), done.stage.at)
+    if schedule.tiles > 0:
+        output.store_rest(schedule.tile(schedule.tiles - 1))
 
 
 @cute.jit
 def multiply_tiles(block: Block[WgmmaConfig], warp: Int32) -> None:
-    config, early = block.config, cutlass.min(DRAINED_BY, block.k_steps)
+    config = block.config
     sums, slab = [new_sums(config) for _ in range(config.slabs)], warp // GROUP_WARPS * config.slabs
-    boxes = config.slabs * config.tile_n // config.store_columns
+    boxes = config.slabs * len(box_columns(config, config.tile_n))
     waiting = cute.make_rmem_tensor((config.store_columns // 4, boxes), Uint32)
-    output = Output(block, warp, slab, waiting)
-    may_idle = config.grouped & (config.warps > GROUP_WARPS)
-    multiply = multiply_own_rows if const_expr(may_idle) else multiply_tile
-    for turn in cutlass.range(block.schedule.tiles, unroll=1):
-        multiply(block, sums, output, turn, early)
-    had_tiles = block.schedule.tiles > 0 if const_expr(config.grouped) else True
-    if had_tiles:
-        output.store_rest(block.schedule.tiles - 1)
+    take_turns = multiply_listed if const_expr(config.grouped) else multiply_divided
+    take_turns(block, sums, Output(block, warp, slab, waiting))
     finish_stores()
 
 
@@ -227,11 +180,10 @@ def run_block(block: Block[WgmmaConfig]) -> None:
     if warp < GROUP_WARPS:
         cute.arch.setmaxregister_decrease(LOADER_REGISTERS)
         if warp == 0:
-            load_tiles(block)
+            await_releases(block, load_tiles(block))
     elif warp < GROUP_WARPS + config.warps:
-        cute.arch.setmaxregister_increase(MULTIPLIER_REGISTERS)
+        cute.arch.setmaxregister_increase(multiplier_registers(config))
         multiply_tiles(block, warp - GROUP_WARPS)
-    sync_blocks(config.cluster)
 
 
 def define(**defines: Any) -> Any:

@@ -38,7 +38,7 @@ def tilings(axes: Axes, arch: Arch) -> list[Tiling]:
     if takes_mma_sync(axes, arch):
         return mma_sync.tilings(gemm, is_emulated(gemm.dtype, arch))
     if arch.has(Feature.WGMMA):
-        return wgmma.tilings(gemm, axes["accumulate"] == "fast")
+        return wgmma.tilings(gemm, axes["accumulate"] == "fast", axes["cache"] == "cold")
     return tcgen05.tilings(gemm, arch.has(Feature.FP4_K96)) if arch.has(Feature.TCGEN05) else []
 
 
@@ -109,7 +109,6 @@ class Cute(GemmBackend):
 
     @contextmanager
     def candidates(self, operands: Operands, fast_accumulate: bool) -> Iterator[list[Candidate]]:
-        # By the case's own shape, not the operands': a pilot must use kernels that were built.
         bench, axes = operands.bench, operands.bench.result.axes
         if axes["dtype"] == WEIGHTS_ONLY:
             splits = weights_only.splits(Gemm.of(axes), bench.device.arch)
@@ -119,4 +118,7 @@ class Cute(GemmBackend):
             builds = tilings(axes, bench.device.arch)
             if takes_mma_sync(axes, bench.device.arch):
                 builds = mma_sync.likeliest(builds, Gemm.of(axes), bench.device.sm_count)
-            yield [Candidate(str(each), tiled.launcher(each, operands)) for each in builds]
+            yield [
+                Candidate(str(each), tiled.launcher(each.tiling, operands, each.division))
+                for each in tiled.raced(builds, operands, axes["cache"] == "cold")
+            ]

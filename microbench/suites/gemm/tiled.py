@@ -16,9 +16,14 @@ from microbench.harness.stopwatch import Launch
 from microbench.harness.tensor_map import tensor_map
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.operands import Operands
+from microbench.suites.gemm.tilings import cost
 from microbench.suites.gemm.tilings.tiling import STRIP_ROWS, Tiling
+from microbench.suites.gemm.tilings.waves import WHOLE, Division, Waves
 
-BF16_BYTES, SCALE_WORD_BYTES = 2, 8
+BF16_BYTES, FP32_BYTES, SCALE_WORD_BYTES = 2, 4, 8
+LINE_BYTES = 128
+RACED = 8  # As many as cuBLASLt offers on Hopper.
+SWIZZLED_PITCHES = (32, 64, 128)
 
 
 class Map(NamedTuple):
@@ -31,79 +36,108 @@ class Map(NamedTuple):
     planes: tuple[int, int] | None = None
 
 
-def _a_box_rows(tiling: Tiling, gemm: Gemm) -> int:
-    """TMA is slow to fill rows outside A with zeros, so a short A gets a short box. The rest of the
-    stage keeps what it held, which reaches only rows of D that are never stored."""
-    return min(tiling.box_rows[0], gemm.m)
-
-
 def maps(tiling: Tiling, gemm: Gemm) -> dict[str, Map]:
-    bits, row, store = DTYPES[gemm.dtype].bits, tiling.row_bytes, tiling.store_columns * BF16_BYTES
+    """By the kernel's names for them, in the order of its parameters."""
+    bits, row = DTYPES[gemm.dtype].bits, tiling.row_bytes
     pitch, element = gemm.k * bits // 8, max(1, bits // 8)
-    found = {
-        "a": Map((gemm.m, pitch), (_a_box_rows(tiling, gemm), row), element, row),
-        "b": Map((gemm.n, pitch), (tiling.box_rows[1], row), element, row),
-        "d": Map((gemm.m, gemm.n * BF16_BYTES), (STRIP_ROWS, store), BF16_BYTES, store),
-    }
+    sides = list(zip("ab", tiling.sides(gemm), tiling.box_rows, strict=True))
+    found = {name: Map((rows, pitch), (box, row), element, row) for name, rows, box in sides}
+    tall, wide = STRIP_ROWS, tiling.store_columns
+    if tiling.swapped:
+        tall, wide = wide, tall
+    wide *= BF16_BYTES
+    swizzle = wide if wide in SWIZZLED_PITCHES else 0
+    found["d"] = Map((gemm.m, gemm.n * BF16_BYTES), (tall, wide), BF16_BYTES, swizzle)
+    for name, rows, box in sides:  # See `Edge` in the kernels.
+        found[f"{name}_edge"] = found[name]._replace(box=(rows % box or box, row))
     if tiling.scaled:
         # A row of these maps holds the scales of 128 rows of the operand.
         pitch = tiled_bytes(TILE_ROWS, gemm.k // tiling.values_per_scale)
-        sides = (("a_scales", gemm.m, tiling.m), ("b_scales", gemm.n, tiling.b_rows))
-        for name, rows, tile in sides:
-            box = (math.ceil(tile / TILE_ROWS), tiling.scale_bytes(TILE_ROWS))
-            found[name] = Map((math.ceil(rows / TILE_ROWS), pitch), box, SCALE_WORD_BYTES)
+        scales = (("a_scales", gemm.m, tiling.m), ("b_scales", gemm.n, tiling.b_rows))
+        for name, rows, tile in scales:
+            tiles = (math.ceil(tile / TILE_ROWS), tiling.scale_bytes(TILE_ROWS))
+            found[name] = Map((math.ceil(rows / TILE_ROWS), pitch), tiles, SCALE_WORD_BYTES)
     return found
 
 
 class Grid(NamedTuple):
-    """The size of a launch, then the kernel's integer parameters."""
+    """The integer parameters that every dense kernel takes."""
 
-    clusters: int
     k_steps: int
     rows: int
     columns: int
     band: int
-    unloaded_bytes: int  # Of each stage.
+    a_rows: int
+    b_rows: int
 
 
-def grid(tiling: Tiling, gemm: Gemm, resident_clusters: int) -> Grid:
+def grid(tiling: Tiling, gemm: Gemm, clusters: int) -> Grid:
+    """`clusters` are those that can be resident, or those of a Division."""
+    rows, columns = tiling.cluster_tiles(gemm)
     tall, wide = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
-    rows, columns = math.ceil(gemm.m / tall), math.ceil(gemm.n / wide)
-    clusters = min(resident_clusters, rows * columns)
-    square = math.sqrt(clusters * wide / tall)
+    square = math.sqrt(min(clusters, rows * columns) * wide / tall)
     band = math.ceil(rows / max(1, round(rows / square)))
-    unloaded = (tiling.m - _a_box_rows(tiling, gemm) * tiling.cluster_n) * tiling.row_bytes
-    return Grid(clusters, tiling.k_steps(gemm.k), rows, columns, band, unloaded)
+    return Grid(tiling.k_steps(gemm.k), rows, columns, band, *tiling.sides(gemm))
+
+
+def _resident_clusters(tiling: Tiling, function: Function, device: Device) -> int:
+    if tiling.cluster == 1:
+        return device.sm_count
+    return function.cluster(tiling.threads, tiling.cluster)
 
 
 def resident_clusters(tiling: Tiling, function: Function, device: Device) -> int:
-    if tiling.cluster == 1:
-        return device.sm_count
-    if not (resident := function.cluster(tiling.threads, tiling.cluster)):
+    if not (resident := _resident_clusters(tiling, function, device)):
         raise Skip(f"this GPU cannot hold a cluster of {tiling.cluster} blocks")
     return resident
 
 
-def launcher(tiling: Tiling, operands: Operands) -> Launch:
-    bench, gemm, a, b = operands.bench, operands.gemm, operands.a, operands.b
+def raced(builds: list[Tiling], operands: Operands, cold: bool) -> list[cost.Choice]:
+    """The likeliest ways to run these builds on the GPU at hand."""
+    bench = operands.bench
+
+    def resident(tiling: Tiling) -> int:
+        return _resident_clusters(tiling, bench.load(tiling.kernel), bench.device)
+
+    choices = cost.ranked(builds, operands.gemm, cost.Card.of(bench.device), cold, resident)
+    if not choices:
+        raise Skip("this GPU cannot hold the clusters of any of our builds")
+    return cost.varied(choices, RACED)
+
+
+def partial_bytes(tiling: Tiling, waves: Waves) -> int:
+    """See kernels/gemm/cute/partials.py: a line of tags for each block, and then the sums."""
+    sums = waves.pieces * tiling.m * tiling.n * FP32_BYTES
+    return tiling.cluster * (waves.clusters * LINE_BYTES + sums)
+
+
+def launcher(tiling: Tiling, operands: Operands, division: Division = WHOLE) -> Launch:
+    bench, gemm = operands.bench, operands.gemm
+    a, b = (operands.b, operands.a) if tiling.swapped else (operands.a, operands.b)
     function, layouts = bench.load(tiling.kernel), maps(tiling, gemm)
-    clusters, *sizes = grid(tiling, gemm, resident_clusters(tiling, function, bench.device))
+    waves = Waves.of(tiling, gemm, resident_clusters(tiling, function, bench.device), division)
+    sizes: list[Any] = [*map(np.int32, grid(tiling, gemm, waves.clusters))]
+    # New memory is all ones, which is how the kernel must first find it.
+    partials = bench.gpu.empty(partial_bytes(tiling, waves))
 
     @cache
     def mapped(name: str, address: int) -> NDArray[Any]:
         return tensor_map(address, *layouts[name])
 
     def launch(turn: int) -> None:
-        matrices = {"a": a, "b": b, "d": operands.d}
+        matrices = {"a": a, "b": b, "d": operands.d, "a_edge": a, "b_edge": b}
         arguments: list[Any] = [mapped(n, m.values[turn].data.ptr) for n, m in matrices.items()]
-        arguments += map(np.int32, sizes)
+        arguments += sizes
+        if tiling.divided:
+            arguments += map(np.int32, (waves.whole, waves.parts, waves.part_steps))
+            arguments.append(np.uint64(partials.data.ptr))
         if tiling.scaled:
             arguments += [
                 mapped("a_scales", a.scales_pointer(turn)),
                 mapped("b_scales", b.scales_pointer(turn)),
                 np.float32(operands.alpha),
             ]
-        blocks = clusters * tiling.cluster
+        blocks = waves.clusters * tiling.cluster
         function.launch_early(blocks, tiling.threads, arguments, tiling.cluster)
 
     return launch

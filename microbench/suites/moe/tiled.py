@@ -61,6 +61,7 @@ def division(tiling: Tiling, grouped: Grouped, blocks: int) -> Division:
 def maps(tiling: Tiling, grouped: Grouped, box_rows: int, scale_rows: list[int]) -> dict[str, Map]:
     """`scale_rows` are those of A and of B, with each expert's padding."""
     found = dense.maps(tiling, grouped.dense)
+    del found["a_edge"], found["b_edge"]
     a, b, d = found["a"], found["b"], found["d"]
     found["a"] = a._replace(box=(box_rows, a.box[1]))
     found["b"] = b._replace(planes=(grouped.experts, math.prod(b.matrix)))

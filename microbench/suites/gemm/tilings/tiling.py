@@ -10,9 +10,10 @@ from microbench.compiler.kernel import Kernel
 from microbench.core.dtypes import DTYPES
 from microbench.core.formats import scale_layout
 from microbench.core.units import KIB
+from microbench.suites.gemm.model import Gemm
 
 STRIP_ROWS, WIDEST_STORE = 16, 64
-BARRIER_BYTES, MOST_STAGES = 512, 16
+BARRIER_BYTES, MOST_STAGES = 512, 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +21,6 @@ class Tiling(ABC):
     """The kernel's `Config` lays out the same bytes, and refuses to compile if they differ."""
 
     instruction: ClassVar[str]  # Names the file under kernels/gemm/cute.
-    threads: ClassVar[int]
-    staging_bytes: ClassVar[int]
     shared_limit: ClassVar[int]
 
     dtype: str
@@ -31,6 +30,16 @@ class Tiling(ABC):
     cluster_n: int = 1
     row_bytes: int = 128
     grouped: bool = False  # For the rows of many experts, in tiles that a list on the GPU names.
+    swapped: bool = False  # The weights take the M side of the tile, and the tokens its N side.
+
+    @property
+    @abstractmethod
+    def threads(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def staging_bytes(self) -> int:
+        """For the epilogue, of all warps together."""
 
     @property
     @abstractmethod
@@ -43,8 +52,37 @@ class Tiling(ABC):
         """What the multiplying loop must hold, for one stage."""
 
     @property
+    def multiply_cycles(self) -> float:
+        """That the tensor cores need for one stage."""
+        return self.m * self.n * self.row_bytes / 4096
+
+    @property
+    def operand_cycles(self) -> float:
+        """That shared memory needs to give them one stage, at 128 bytes a cycle."""
+        return (self.m + self.b_rows) * self.row_bytes / 128
+
+    @property
+    def loop_cycles(self) -> float:
+        """The fewest in which the warps get through one stage, however little it holds."""
+        return 190
+
+    @property
     def remark(self) -> str:
         return ""
+
+    @property
+    def divided(self) -> bool:
+        """Whether blocks can share the K of a tile."""
+        return False
+
+    def sides(self, gemm: Gemm) -> tuple[int, int]:
+        """How many rows the kernel's A and B have."""
+        return (gemm.n, gemm.m) if self.swapped else (gemm.m, gemm.n)
+
+    def cluster_tiles(self, gemm: Gemm) -> tuple[int, int]:
+        """How many a product has, along the kernel's M and N."""
+        a, b = self.sides(gemm)
+        return math.ceil(a / (self.m * self.cluster_m)), math.ceil(b / (self.n * self.cluster_n))
 
     @property
     def k(self) -> int:
@@ -109,8 +147,7 @@ class Tiling(ABC):
             "store_columns": self.store_columns,
             "shared_bytes": shared_bytes,
         }
-        if self.grouped:
-            defines["grouped"] = True
+        defines |= {name: True for name in ("grouped", "swapped", "divided") if getattr(self, name)}
         # The DSL numbers the kernels that it traces.
         name = f"{'grouped' if self.grouped else 'gemm'}_{self.instruction}_0"
         file = f"gemm/cute/{self.instruction}.py"
@@ -122,6 +159,7 @@ class Tiling(ABC):
             f"tile {self.m}x{self.n}x{self.k}",
             f"cluster {self.cluster_m}x{self.cluster_n}",
             f"{self.stages} stages",
+            "A and B swapped" if self.swapped else "",
             self.remark,
         )
         return ", ".join(filter(None, parts))

@@ -138,9 +138,14 @@ def _expected_bytes(block: Block[Config], tile: Tile) -> Int32:
 
 @cute.jit
 def _expect_pair(block: Block[Config], full: Int32, expected: Int32) -> None:
-    """The other block's bytes may come first: the phase cannot end before this arrival."""
+    """The other block's bytes may come first: the phase cannot end before the leader's arrival.
+
+    The other arrives too. Past both edges it loads nothing, and could otherwise fall a lap behind.
+    """
     if block.schedule.rank == block.schedule.leader:
         ptx.barrier_arrive_expecting(full, expected)
+    else:
+        ptx.barrier_arrive_in(block.schedule.leader, full)
 
 
 @cute.jit

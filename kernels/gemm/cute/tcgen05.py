@@ -255,7 +255,7 @@ def run_block(block: Block[Tcgen05Config]) -> None:
     if warp == LOADER_WARP:
         with cute.arch.elect_one():
             prefetch_maps(block)
-            block.stages.init(1, config.cluster // config.group)
+            block.stages.init(config.group, config.cluster // config.group)
             results.init(1, config.group * EPILOGUE_WARPS)
         cute.arch.mbarrier_init_fence()
     sync_blocks(config.cluster)  # A pair may allocate only when both of its blocks run.

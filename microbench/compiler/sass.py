@@ -39,7 +39,8 @@ def _successors(entry: dict[str, str], index: int, start: int) -> tuple[int, ...
     name = entry["opcode"].partition(".")[0]
     operands = entry.get("operands", "").split(",")
     conditional = "predicate" in entry or len(operands) > 1
-    onward = (index + 1,) if conditional or name not in ("BRA", "EXIT", "RET") else ()
+    stops = name in ("BRA", "EXIT", "RET") or entry["opcode"] == "BPT.TRAP"
+    onward = (index + 1,) if conditional or not stops else ()
     if name == "BRA":
         return (*onward, (int(operands[-1], 16) - start) // INSTRUCTION_BYTES)
     return onward

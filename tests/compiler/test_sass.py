@@ -47,6 +47,11 @@ def test_the_trap_that_pads_a_function_is_no_loop():
         audit(code("LDG", "EXIT", "BRA 2"), loop={"LDG": 1})
 
 
+def test_a_trap_does_not_run_on_into_the_retry_path_after_it():
+    listing = code("@P0 BRA 5", "@P0 BRA 6", "HMMA", "@P0 BRA 1", "EXIT", "BPT.TRAP", "BRA 2")
+    assert "1 × HMMA" in audit(listing, loop={"HMMA": 1}).summary
+
+
 def test_an_emulated_instruction_is_marked():
     listing = code("NOP", "F2FP", "HMMA", "HMMA", "@P0 BRA 1", "EXIT")
     assert audit(listing, loop={"QMMA": 1}, emulated_loop={"HMMA": 2}).emulated

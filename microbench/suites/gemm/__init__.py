@@ -17,7 +17,8 @@ METHOD = (
     "the same run and the tensor limit at the clock of the fastest case; a point's share is taken "
     "at that point's own clock. The backend cublaslt is NVIDIA's library, and cute is our own "
     "kernels. Emulated NVFP4 expands packed operands to bf16 inside the timed region, so its roof "
-    "is that of bf16."
+    "is that of bf16. Where a case's details say so, its NVFP4 weights were reordered once before "
+    "timing, at the same size, as a server does when it loads a model."
 )
 
 SUITE = Suite(
@@ -35,7 +36,7 @@ SUITE = Suite(
     key_figures=(
         ("gemm.bf16.peak", "spec.bf16"),
         ("gemm.fp8.peak", "gemm.fp8.row_scaled", "spec.fp8"),
-        ("gemm.nvfp4.peak", "spec.nvfp4"),
+        ("gemm.nvfp4.peak", "gemm.nvfp4_bf16.peak", "spec.nvfp4"),
     ),
     title="GEMM",
     method=METHOD,

@@ -12,7 +12,7 @@ from microbench.results.folder import Run
 from microbench.results.readings import Reading, curve, finding, highest, readings
 from microbench.results.source import Curve, Finding, Point
 from microbench.suites.gemm.backend import limit, tensor_limit
-from microbench.suites.gemm.model import WIDTHS, Gemm
+from microbench.suites.gemm.model import WEIGHTS_ONLY, WIDTHS, Gemm
 
 HONEST = {"fill": "normal", "accumulate": "full"}
 # Only these probes compute the dense product that the findings are of.
@@ -119,9 +119,16 @@ def _rooflines(run: Run) -> Iterator[Roofline]:
             yield Roofline(run, dtype, rates, dram)
 
 
+def _finding(best: Reading, key: str) -> Finding:
+    """Nobody serves by expanding both operands, so with no FP4 units NVFP4 weights lead instead."""
+    found = best.finding(key)
+    leads = not found.emulated or best.axes["dtype"] == WEIGHTS_ONLY
+    return replace(found, headline=found.headline and leads)
+
+
 def findings(run: Run) -> list[Finding]:
     found = [
-        best.finding(f"gemm.{dtype}.{key}")
+        _finding(best, f"gemm.{dtype}.{key}")
         for key, metric, axes in BESTS
         for dtype in WIDTHS
         if (best := highest(_products(run, metric, dtype=dtype, **axes)))

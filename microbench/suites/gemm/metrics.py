@@ -11,7 +11,7 @@ from microbench.core.arch import Feature
 from microbench.core.declarations import Metric
 from microbench.core.dtypes import rate_unit
 from microbench.core.health_rules import Health, HeldTo, Workload
-from microbench.suites.gemm.model import WIDTHS
+from microbench.suites.gemm.model import WEIGHTS_ONLY, WIDTHS
 from microbench.suites.quantities import (
     COMPUTE,
     COMPUTE_HEALTH,
@@ -79,15 +79,17 @@ def _health(dtype: str) -> Health:
 
 
 def _of_dtype(dtype: str) -> Iterator[Metric]:
-    scaled = dtype.startswith(("mx", "nv")) or dtype in ("fp6", "fp4")
+    scaled = dtype in ("mxfp8", "mxfp4", "nvfp4", "fp6", "fp4")
     needs = Feature.BLOCK_SCALED if scaled else Feature.FP8 if dtype == "fp8" else None
-    key, title, unit = f"gemm.{dtype}", f"{dtype} GEMM", rate_unit(dtype)
+    key, unit = f"gemm.{dtype}", rate_unit(dtype)
+    title = "NVFP4 weights × bf16" if dtype == WEIGHTS_ONLY else f"{dtype} GEMM"
     usual = USUAL | TENSOR_SCALED if dtype == "fp8" else USUAL
     ours = partial(
         compute_rate, unit=unit, needs=needs, assumes=usual, runnable=dtype not in ONLY_PUBLISHED
     )
     # An fp8 product can run on the block-scaled instruction, which GeForce does not halve.
-    rated = partial(ours, ratings=ratings.of_dtype("mxfp8" if dtype == "fp8" else dtype))
+    rated_as = {"fp8": "mxfp8", WEIGHTS_ONLY: "bf16"}.get(dtype, dtype)
+    rated = partial(ours, ratings=ratings.of_dtype(rated_as))
     theirs = partial(rated, runnable=False)
     layer = f"{dtype} layer" if dtype == "bf16" else f"{dtype} layer + quantising"
     health = _health(dtype)

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from microbench.core import limits
 from microbench.core.records import Limit
+from microbench.report.answers import key_figures
 from microbench.results.sources import from_run
 from microbench.suites.gemm.model import Gemm
 from tests.fakes.devices import B200, H100
@@ -97,3 +98,21 @@ def test_emulated_nvfp4_is_marked_and_held_to_the_bf16_limit(source):
 def test_native_nvfp4_is_held_to_its_own_limit(source):
     found = source(dram(7000), gemm(6000, dtype="nvfp4"), device=B200)
     assert found.finding("gemm.nvfp4.ridge").conditions["tensor_limit"] == 7274.5
+
+
+def test_with_no_fp4_units_nvfp4_weights_are_the_headline(source):
+    found = source(
+        gemm(816, dtype="nvfp4", emulated=True),
+        gemm(780, dtype="nvfp4_bf16", backend="cute", emulated=True),
+    )
+    assert [each.key for each in found.findings if each.headline] == ["gemm.nvfp4_bf16.peak"]
+    assert [each.key for each in key_figures(found)] == ["gemm.nvfp4_bf16.peak"]
+
+
+def test_native_nvfp4_leads(source):
+    found = source(
+        gemm(6000, dtype="nvfp4"),
+        gemm(400, dtype="nvfp4_bf16", backend="cute", emulated=True),
+        device=B200,
+    )
+    assert key_figures(found)[0].key == "gemm.nvfp4.peak"

@@ -30,6 +30,8 @@ from microbench.suites.topology import locality
 
 # Ragged in every dimension, and one for each set of tile configurations.
 GEMM_SHAPES = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
+# On Hopper, `quick` does not reach the kernel that other cards use for NVFP4 weights.
+PORTABLE_WEIGHTS = {"dtype": "nvfp4_bf16", "backend": "cute_mma_sync"}
 # The stress suite has no axes for its sizes, since a user should test all that there is.
 SMALL_STRESS = {"stress.memory": {"patterns": 1}, "stress.soak": {"seconds": 2}}
 region.CHUNK_BYTES, region.RESERVE_BYTES = 4 * MIB, MEMORY_RESERVE + 148 * MIB
@@ -80,8 +82,10 @@ def distinct_cases(name, device):
     """The cases of `quick` that each bring a kernel that no earlier one has."""
     takes_shapes = name.startswith("gemm") and name != "gemm.quantise"
     chosen = {"probes" if "." in name else "suites": name}
-    plan, seen = Plan(**chosen, overrides=GEMM_SHAPES if takes_shapes else {}), set()
-    for case in plan.resolve(device.arch).cases:
+    plans, seen = [Plan(**chosen, overrides=GEMM_SHAPES if takes_shapes else {})], set()
+    if takes_shapes:
+        plans.append(Plan(probes="gemm.cute", overrides=GEMM_SHAPES | PORTABLE_WEIGHTS))
+    for case in (case for plan in plans for case in plan.resolve(device.arch).cases):
         runs = not skip_reason(case, device.arch, device.shared_per_block)
         if runs and name in (case.suite, case.probe):
             kernels = {(case.probe, k.unit, k.name) for k in kernels_of(case, device.arch)}

@@ -2,25 +2,12 @@
 // or in registers (rs). A serial kernel waits for each result, and a pipelined one does not.
 // What would fool it: the compiler adding waits of its own, which the audit counts; or stopping
 // the clock with instructions still in flight.
+#include "common/wgmma.cuh"
 #include "mma/bank.cuh"
 #include "mma/tiles.cuh"
 
 constexpr int ACCUMULATORS = N / 2;
 using Sums = BankList<ACCUMULATORS>;
-
-__device__ __forceinline__ void wgmma_fence() {
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-}
-
-__device__ __forceinline__ void wgmma_commit() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-// Until only this many committed groups are in flight.
-template <int PENDING>
-__device__ __forceinline__ void wgmma_wait() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
-}
 
 __device__ __forceinline__ void wgmma(u64 a, u64 b) {
   asm volatile(OPCODE " {%0}, %1, %2, " SS_FLAGS ";" ::"C"(Sums::text), "l"(a), "l"(b));

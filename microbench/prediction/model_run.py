@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from microbench.core.arch import Arch
+from microbench.core.arch import Arch, Feature
 from microbench.core.errors import UsageError
 from microbench.core.records import Axes, Config
 from microbench.prediction import formats, step
@@ -17,6 +17,8 @@ from microbench.prediction.step import Batch, Operator
 from microbench.prediction.work import Product, Work
 
 CACHED_TOKENS = 2048  # That each user attends to in a decode step.
+# Beyond these, only Hopper's kernel for NVFP4 weights is one that an engine would be content with.
+FEW_TOKENS = 64
 STEPS = {
     **{f"decode {n}": Batch(n, 0, CACHED_TOKENS - 1, 1) for n in (1, 8, 32, 128)},
     **{f"prefill {n}": Batch(0, 1, n, 1) for n in (1024, 8192)},
@@ -91,6 +93,7 @@ def stand_ins(work: Work, arch: Arch) -> list[Work]:
     if isinstance(work, Product):
         expanded = formats.is_expanded(work.format, arch)
         nearest = [] if expanded else nearest
-        if FORMATS[work.format].bytes < 1:
+        is_tuned = not expanded or arch.has(Feature.WGMMA) or work.tokens <= FEW_TOKENS
+        if FORMATS[work.format].bytes < 1 and is_tuned:
             nearest.append("nvfp4_bf16" if expanded else "nvfp4")
     return [structs.replace(work, format=each) for each in dict.fromkeys([*nearest, PLAIN])]

@@ -102,7 +102,11 @@ def test_a_format_with_no_probe_is_measured_in_the_nearest_and_says_so(tmp_path)
     assert stand_in("gpt-oss-120b", "expert down", "decode 8", B200) == "nvfp4"
     assert stand_in("gpt-oss-120b", "expert down", "decode 8", H100) == "bf16"
     assert stand_in("qwen3-8b", "down", "decode 8", H100, "nvfp4") == "nvfp4_bf16"
-    assert stand_in("qwen3-8b", "down", "decode 128", H100, "nvfp4") == "bf16"
+    assert stand_in("qwen3-8b", "down", "decode 128", H100, "nvfp4") == "nvfp4_bf16"
+    assert stand_in("qwen3-8b", "down", "prefill 8192", H100, "nvfp4") == "nvfp4_bf16"
+    ampere = replace(H100, name="NVIDIA A100", capability=(8, 0))
+    assert stand_in("qwen3-8b", "down", "decode 32", ampere, "nvfp4") == "nvfp4_bf16"
+    assert stand_in("qwen3-8b", "down", "decode 128", ampere, "nvfp4") == "bf16"
     assert stand_in("qwen3-8b", "down", "decode 128", B200, "nvfp4") == ""
 
 

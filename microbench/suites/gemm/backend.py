@@ -154,7 +154,7 @@ class GemmBackend(Probe):
         bench.require_time(gemm.operations, limiting_dtype(gemm.dtype, device.arch))
         bench.result.emulated = is_emulated(gemm.dtype, device.arch)
 
-        operands = Operands(bench, gemm, copies)
+        operands = Operands(bench, gemm, copies, self.reorders_weights(axes, device.arch))
         with self.candidates(operands, fast) as candidates:
             operands.fill(str(axes["fill"]))
             launch = _tuned(axes, candidates, copies, bench)
@@ -183,6 +183,9 @@ class GemmBackend(Probe):
         if time and result.axes["cache"] == "cold" and gemm.m <= MOST_DECODE_TOKENS:
             return [(time.value, time.unit), (gemm.weight_bytes / time.value / 1e3, "GB/s")]
         return result.figures("time", "throughput")
+
+    def reorders_weights(self, axes: Axes, arch: Arch) -> bool:
+        return False
 
     def scratch_bytes(self, gemm: Gemm, arch: Arch) -> int:
         """GPU memory that `candidates` allocates."""

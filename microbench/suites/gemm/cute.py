@@ -6,16 +6,17 @@ from microbench.compiler.kernel import Kernel
 from microbench.core.arch import Arch, Feature
 from microbench.core.formats.block_scaled import BLOCK_SCALED
 from microbench.core.records import Axes
-from microbench.suites.gemm import matrix, tiled, weights_only
+from microbench.suites.gemm import matrix, tiled
 from microbench.suites.gemm.backend import Candidate, GemmBackend, gemm_axes
 from microbench.suites.gemm.model import WEIGHTS_ONLY, Gemm, is_emulated
 from microbench.suites.gemm.operands import Operands, element_types
 from microbench.suites.gemm.tilings import mma_sync, tcgen05, wgmma
 from microbench.suites.gemm.tilings.tiling import Tiling
+from microbench.suites.gemm.weights_only import builds as weights_only
 
 DTYPES = ("bf16", "fp8", "mxfp8", "mxfp4", "nvfp4", WEIGHTS_ONLY)
 NOT_EMULATED = ("mxfp8", "mxfp4")
-# Runs sm_12x's kernel on Hopper, in place of Hopper's own.
+# Runs other cards' mma.sync kernels on Hopper, in place of Hopper's own.
 PORTABLE = "cute_mma_sync"
 # What N and K must be multiples of: TMA's rows are whole 16-byte words.
 MULTIPLES = {"bf16": (8, 8), "fp8": (8, 16), WEIGHTS_ONLY: (1, 32)}
@@ -23,8 +24,10 @@ MULTIPLES |= dict.fromkeys(BLOCK_SCALED, (8, 32))
 
 
 def takes_mma_sync(axes: Axes, arch: Arch) -> bool:
+    if axes["dtype"] == WEIGHTS_ONLY:
+        return axes["backend"] == PORTABLE or not arch.has(Feature.WGMMA)
     if arch.has(Feature.MMA_SYNC_BLOCK_SCALED):
-        return axes["dtype"] != WEIGHTS_ONLY
+        return True
     # Hopper has no fp8 mma.sync, and no other kernel for NVFP4.
     offered = ("bf16", "nvfp4") if axes["backend"] == PORTABLE else ("nvfp4",)
     return arch.has(Feature.WGMMA) and axes["dtype"] in offered
@@ -88,31 +91,29 @@ class Cute(GemmBackend):
     def unsupported(self, axes: Axes, arch: Arch) -> str | None:
         gemm = Gemm.of(axes)
         if axes["backend"] == PORTABLE and not takes_mma_sync(axes, arch):
-            return f"needs bf16 or nvfp4 on Hopper, or a tiled dtype on sm_12x, for {PORTABLE}"
-        if gemm.dtype == WEIGHTS_ONLY:
-            if gemm.m > weights_only.MOST_TOKENS:
-                return f"needs m to be at most {weights_only.MOST_TOKENS}, for {gemm.dtype}"
-        elif not tilings(axes, arch):
+            return f"needs {WEIGHTS_ONLY}, bf16 or nvfp4 on Hopper, or sm_12x, for {PORTABLE}"
+        if gemm.dtype != WEIGHTS_ONLY and not tilings(axes, arch):
             return f"needs a kernel of ours for {gemm.dtype}, which {arch.target} does not have"
         for name, multiple in zip("nk", MULTIPLES[gemm.dtype], strict=True):
             if int(axes[name]) % multiple:
                 return f"needs {name} to be a multiple of {multiple}, for {gemm.dtype}"
         return None
 
+    def reorders_weights(self, axes: Axes, arch: Arch) -> bool:
+        return axes["dtype"] == WEIGHTS_ONLY and not takes_mma_sync(axes, arch)
+
     def kernels(self, axes: Axes, arch: Arch) -> list[Kernel]:
         gemm = Gemm.of(axes)
-        builds = (
-            weights_only.splits(gemm, arch) if gemm.dtype == WEIGHTS_ONLY else tilings(axes, arch)
-        )
         preparing = matrix.kernels(element_types(gemm.dtype)[1] in BLOCK_SCALED)
-        return preparing + [build.kernel for build in builds]
+        if gemm.dtype == WEIGHTS_ONLY:
+            return preparing + weights_only.kernels(gemm, arch, self.reorders_weights(axes, arch))
+        return preparing + [build.kernel for build in tilings(axes, arch)]
 
     @contextmanager
     def candidates(self, operands: Operands, fast_accumulate: bool) -> Iterator[list[Candidate]]:
         bench, axes = operands.bench, operands.bench.result.axes
         if axes["dtype"] == WEIGHTS_ONLY:
-            splits = weights_only.splits(Gemm.of(axes), bench.device.arch)
-            yield [Candidate(str(each), weights_only.launcher(each, operands)) for each in splits]
+            yield weights_only.candidates(operands)
         else:
             bench.note(library=f"CuTe DSL {dsl.VERSION}")
             builds = tilings(axes, bench.device.arch)

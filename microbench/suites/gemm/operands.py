@@ -15,6 +15,7 @@ from microbench.harness.stopwatch import Launch
 from microbench.harness.timing import LONGEST_BATCH
 from microbench.suites.gemm.matrix import Matrix, QuantisedMatrix, Rows
 from microbench.suites.gemm.model import WEIGHTS_ONLY, Gemm
+from microbench.suites.gemm.weights_only.reordered import ReorderedWeights
 
 # Relative error on random data. It comes from rounding the output, or for tf32 the inputs.
 TOLERANCES = {"fp64": 1e-12, "fp32": 4e-3, "fp16": 1e-3, "bf16": 5e-3, "int32": 0.0}
@@ -77,11 +78,17 @@ def product_error(got: Floats, a: Floats, b: Floats) -> float:
 
 
 class Operands:
-    def __init__(self, bench: Bench, gemm: Gemm, copies: int = 1) -> None:
+    """With `reordered`, NVFP4 weights are also kept in the order that Hopper's kernel reads."""
+
+    def __init__(self, bench: Bench, gemm: Gemm, copies: int = 1, reordered: bool = False) -> None:
         self.bench, self.gemm, self.copies = bench, gemm, copies
         activations, weights = element_types(gemm.dtype)
         self.a = new_operand(bench, activations, gemm.m, gemm.k, 1)
-        self.b = new_operand(bench, weights, gemm.n, gemm.k, copies)
+        self.b = (
+            ReorderedWeights(bench, gemm.n, gemm.k, copies)
+            if reordered
+            else new_operand(bench, weights, gemm.n, gemm.k, copies)
+        )
         self.d = Matrix(bench, gemm.product, gemm.m, gemm.n)
         self._seeds = [int(seed) for seed in bench.rng.integers(2**62, size=2)]
         self._a_rows, self._b_rows = self._sample(gemm.m), self._sample(gemm.n)

@@ -10,10 +10,9 @@ import pytest
 from microbench.compiler.builder import Builder
 from microbench.core import arch
 from microbench.runner.plan import Plan, skip_reason
-from microbench.suites.gemm import cute, tiled, weights_only
+from microbench.suites.gemm import cute, tiled
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.tilings import mma_sync
-from tests.fakes.runs import GEMM_AXES
 
 HOPPER = arch.parse("sm_90")
 TARGETS = [arch.parse(name) for name in ("90", "100", "120")]
@@ -45,7 +44,7 @@ def every_tiling(target):
         ({"dtype": "bf16", "n": 1001}, "needs n to be a multiple of 8, for bf16"),
         ({"dtype": "fp8", "k": 1000}, "needs k to be a multiple of 16, for fp8"),
         ({"dtype": "nvfp4_bf16", "m": 13, "n": 1001, "k": 96}, None),
-        ({"dtype": "nvfp4_bf16", "m": 65}, "needs m to be at most 64, for nvfp4_bf16"),
+        ({"dtype": "nvfp4_bf16", "k": 48}, "needs k to be a multiple of 32, for nvfp4_bf16"),
     ],
 )
 def test_a_shape_that_a_kernel_cannot_take_is_skipped_with_the_rule(values, rule):
@@ -105,8 +104,3 @@ def test_each_kernel_takes_the_parameters_that_a_launch_passes_and_any_grid(targ
         assert "%nctaid.x" in ptx
         assert f".reqntid {tiling.threads}," in ptx
         assert "griddepcontrol.wait" in ptx
-
-
-def test_weights_only_blocks_cover_whole_scale_tiles():
-    gemm = Gemm.of(GEMM_AXES | {"dtype": "nvfp4_bf16", "m": 40, "n": 130})
-    assert [split.blocks(gemm) for split in weights_only.splits(gemm, HOPPER)] == [2 * 4, 2 * 8]

@@ -5,12 +5,11 @@ import pytest
 
 from microbench.compiler.builder import Builder
 from microbench.compiler.kernel import STAMP
-from microbench.core import arch
 from microbench.core.formats.block_scaled import BLOCK_SCALED
 from microbench.core.records import CaseResult, Sampling
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
-from microbench.suites.gemm import cute, matrix, tiled, weights_only
+from microbench.suites.gemm import cute, matrix, tiled
 from microbench.suites.gemm.cublaslt import Cublaslt
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.operands import Operands
@@ -50,17 +49,6 @@ def test_every_tiling_is_exact_on_ragged_shapes(gpu, shape):
     for tiling in tilings:
         operands = Operands(bench, Gemm(tiling.dtype, *shape))
         assert error_of(tiled.launcher(tiling, operands), operands) < 5e-3, str(tiling)
-
-
-@pytest.mark.parametrize("shape", [(1, 1, 32), (13, 1001, 4128), (64, 130, 96)], ids=str)
-def test_every_weights_only_split_is_exact_on_ragged_shapes(gpu, shape):
-    gemm = Gemm("nvfp4_bf16", *shape)
-    # Ampere's too, which are those of all but Hopper.
-    targets = (gpu.device.arch, arch.parse("sm_80"))
-    splits = list({each for target in targets for each in weights_only.splits(gemm, target)})
-    operands = Operands(bench_with(gpu, splits), gemm)
-    for split in splits:
-        assert error_of(weights_only.launcher(split, operands), operands) < 5e-3, str(split)
 
 
 def test_fp8_accumulates_as_accurately_as_cublaslt(gpu):

@@ -40,9 +40,7 @@ def test_one_kernel_has_one_name(target, backend, dtype, resolved, instruction):
     assert {each.instruction for each in tilings(axes, target)} == {instruction}
 
 
-@pytest.mark.parametrize(
-    ("target", "dtype"), [("sm_90", "fp8"), ("sm_100", "bf16"), ("sm_120", "nvfp4_bf16")]
-)
+@pytest.mark.parametrize(("target", "dtype"), [("sm_90", "fp8"), ("sm_100", "bf16")])
 def test_a_skip_says_where_the_kernel_is_offered(target, dtype):
     target = arch.parse(target)
     axes = Cute().resolve(GEMM_AXES | {"backend": PORTABLE, "dtype": dtype, "m": 16}, target)

@@ -1,4 +1,4 @@
-"""NVFP4 weights with bf16 activations, for a few tokens: kernels/gemm/weights_only.cu."""
+"""The kernel for every GPU, kernels/gemm/weights_only/mma_sync.cu. It suits a few tokens."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from microbench.harness.stopwatch import Launch
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.operands import Operands
 
-MOST_TOKENS = 64
 STEP_K, MMA_K, ROW_PADDING = 128, 16, 4
 
 
@@ -29,7 +28,7 @@ class Split(NamedTuple):
         slabs, groups = self.rows // 16, self.tokens // 8
         activations, sums = 2 * self.depth * STEP_K, 4 * (self.rows + ROW_PADDING)
         return Kernel(
-            "gemm/weights_only.cu",
+            "gemm/weights_only/mma_sync.cu",
             "gemm_weights_only",
             {"SLABS": slabs, "GROUPS": groups, "WARPS": self.warps, "DEPTH": self.depth},
             loop={r"HMMA\.16816\.F32\.BF16": self.depth * slabs * groups * STEP_K // MMA_K},

@@ -1,6 +1,7 @@
-// NVFP4 weights times bf16 activations, for a few tokens: D[m, n] = alpha · A[m, k] · B[n, k]ᵀ.
-// It is bound by reading the weights, so they go from DRAM straight to registers, are expanded
-// there, and take the 16-row side of mma.sync. The warps of a block split K, and add up at the end.
+// NVFP4 weights times bf16 activations, on any GPU: D[m, n] = alpha · A[m, k] · B[n, k]ᵀ.
+// It takes any m, but is made for a few tokens, where reading the weights is the limit. So they go
+// from DRAM straight to registers, are expanded there, and take the 16-row side of mma.sync. The
+// warps of a block split K, and add up at the end.
 // What would fool it: weights that stay in the L2, or that were expanded or reordered beforehand.
 //
 // SLABS of 16 weight rows and GROUPS of 8 tokens make a block's tile. Each of its WARPS keeps

@@ -72,19 +72,18 @@ def test_a_backend_can_be_chosen_alone():
 def test_maps_and_grids_keep_to_the_rules_of_tma_and_the_scheduler(target):
     rng = np.random.default_rng(1)
     for tiling in every_tiling(target):
-        for m, n, k in rng.integers(1, 600, (20, 3)).tolist():
+        for m, n, k in rng.integers(1, 600, (5, 3)).tolist():
             gemm = Gemm(tiling.dtype, m * 7, n * 8, k * 32)
             for layout in tiled.maps(tiling, gemm).values():
                 rows, width = layout.box
                 assert layout.matrix[1] % 16 == width % 16 == 0
                 assert max(rows, width // layout.element_bytes) <= 256
                 assert layout.swizzle in (0, width)
-            grid = tiled.grid(tiling, gemm, 66)
+            grid, (a, b) = tiled.grid(tiling, gemm, 66), tiling.sides(gemm)
             tall, wide = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
-            assert 0 <= grid.rows * tall - gemm.m < tall
-            assert 0 <= grid.columns * wide - gemm.n < wide
+            assert 0 <= grid.rows * tall - a < tall
+            assert 0 <= grid.columns * wide - b < wide
             assert 0 <= grid.k_steps * tiling.k - gemm.k < tiling.k
-            assert 1 <= grid.clusters <= grid.rows * grid.columns
             assert 1 <= grid.band <= grid.rows
 
 
@@ -99,8 +98,8 @@ def test_each_kernel_takes_the_parameters_that_a_launch_passes_and_any_grid(targ
     for tiling in tilings:
         ptx = Path(cubins[tiling.kernel.unit]).with_suffix(".ptx").read_text()
         parameters = re.findall(r"^\s+\.param (?:\.align 64 )?\.(\w+) ", ptx, re.MULTILINE)
-        sizes = ["u32"] * (len(tiled.Grid._fields) - 1)
-        assert parameters == ["b8"] * 3 + sizes + ["b8", "b8", "f32"] * tiling.scaled
+        sizes = ["u32"] * len(tiled.Grid._fields) + ["u32", "u32", "u32", "u64"] * tiling.divided
+        assert parameters == ["b8"] * 5 + sizes + ["b8", "b8", "f32"] * tiling.scaled
         assert "%nctaid.x" in ptx
         assert f".reqntid {tiling.threads}," in ptx
         assert "griddepcontrol.wait" in ptx

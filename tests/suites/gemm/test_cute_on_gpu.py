@@ -14,12 +14,14 @@ from microbench.suites.gemm.cublaslt import Cublaslt
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.operands import Operands
 from microbench.suites.gemm.quantise import Quantise
+from microbench.suites.gemm.tilings.waves import WHOLE, Division
 from tests.fakes.runs import GEMM_AXES
 from tests.suites.gemm.test_cute import every_tiling
 
 pytestmark = pytest.mark.gpu
 # Less than one tile; ragged everywhere; several tiles a block, with less than one stage of K.
 RAGGED = [(1, 8, 32), (333, 1048, 4128), (4100, 4104, 32), (2100, 8200, 1056)]
+DIVISIONS = [Division(16), Division(2, 3), WHOLE]
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +45,31 @@ def error_of(launch, operands):
 
 @pytest.mark.parametrize("shape", RAGGED, ids=str)
 def test_every_tiling_is_exact_on_ragged_shapes(gpu, shape):
+    """Each launch follows one on other data, so a sum that was left behind would show."""
     if not (tilings := every_tiling(gpu.device.arch)):
         pytest.skip("we have no tiled kernel for this GPU")
     bench = bench_with(gpu, tilings)
+    operands = {t.dtype: Operands(bench, Gemm(t.dtype, *shape)) for t in tilings}
+    for turn, tiling in enumerate(tilings, RAGGED.index(shape)):
+        division, own = DIVISIONS[turn % len(DIVISIONS)], operands[tiling.dtype]
+        assert error_of(tiled.launcher(tiling, own, division), own) < 5e-3, (str(tiling), division)
+
+
+@pytest.mark.parametrize("division", DIVISIONS, ids=str)
+def test_a_divided_product_has_the_same_bits_in_every_launch(gpu, division):
+    """It is long enough for blocks to keep pace, and its last wave is short."""
+    axes = GEMM_AXES | {"backend": "cute", "dtype": "bf16", "m": 1100, "n": 9000, "k": 40000}
+    tilings = cute.tilings(axes, gpu.device.arch)[:2]
+    operands = Operands(bench_with(gpu, tilings), Gemm.of(axes))
+    operands.fill("normal")
     for tiling in tilings:
-        operands = Operands(bench, Gemm(tiling.dtype, *shape))
-        assert error_of(tiled.launcher(tiling, operands), operands) < 5e-3, str(tiling)
+        launch, outputs = tiled.launcher(tiling, operands, division), set()
+        for _ in range(4):
+            operands.poison_output()
+            launch(0)
+            outputs.add(operands.d.values[0].get().tobytes())
+        assert len(outputs) == 1
+        operands.check_sampled("on random data", False)
 
 
 def test_fp8_accumulates_as_accurately_as_cublaslt(gpu):

@@ -1,5 +1,5 @@
 """The tile configurations of our CuTe DSL kernels, a module for each kernel.
 
-A module's `tilings(gemm, ...)` gives the few that a case races, the likeliest first.
-`mma_sync` gives more, and its `likeliest` chooses among them once the GPU is known.
+A module's `tilings(gemm, ...)` gives the few that are built for a case. Once the GPU is known,
+`cost` ranks the ways to run them, and the case races the likeliest.
 """

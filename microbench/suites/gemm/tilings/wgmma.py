@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import product
 
 from microbench.core.dtypes import DTYPES
 from microbench.core.units import KIB
@@ -115,26 +116,25 @@ def _widths(rows: int, sharers: int, step: int, widest: int) -> set[int]:
     return {math.ceil(rows / sharers / count / step) * step for count in counts}
 
 
+def _clusters(rows: int, m: int, swapped: bool) -> Iterator[tuple[int, int]]:
+    """Those in which no block or warpgroup is always idle. Four share only a few tokens."""
+    for down, across in CLUSTERS:
+        if rows > max(m * (down - 1), m - MMA_M) and (down <= 2 or (swapped and m <= 128)):
+            yield down, across
+
+
 def shapes(gemm: Gemm, promote: bool) -> Iterator[Wgmma]:
     """Every build that could be the best for this product."""
-    for swapped, (a, b), step in ((False, (gemm.m, gemm.n), 16), (True, (gemm.n, gemm.m), 8)):
-        for m, widest in WIDEST.items():
-            for down, across in CLUSTERS:
-                idle = a <= max(m * (down - 1), m - MMA_M)  # A block or a warpgroup.
-                if idle or (down > 2 and (not swapped or m > 128)):
-                    continue
-                for n in _widths(b, across, step, widest[promote]):
-                    # Many rows are never best taken in narrow tiles.
-                    if b > n * (across - 1) and (n >= 24 or b <= 2 * n) and n % (4 * down) == 0:
-                        yield Wgmma(
-                            dtype=gemm.dtype,
-                            promote=promote,
-                            m=m,
-                            n=n,
-                            cluster_m=down,
-                            cluster_n=across,
-                            swapped=swapped,
-                        )
+    # Unless swapped, a narrower step would store parts of sectors.
+    sides = ((False, gemm.m, gemm.n, 16), (True, gemm.n, gemm.m, 8))
+    for (swapped, a, b, step), (m, widest) in product(sides, WIDEST.items()):
+        build = partial(Wgmma, dtype=gemm.dtype, promote=promote, m=m, swapped=swapped)
+        for down, across in _clusters(a, m, swapped):
+            for n in sorted(_widths(b, across, step, widest[promote])):
+                wasteful = b <= n * (across - 1) or (n < 24 and b > 2 * n)
+                spills = promote and (m, n, down * across) == (256, 112, 1)
+                if not (wasteful or spills or n % (4 * down)):
+                    yield build(n=n, cluster_m=down, cluster_n=across)
 
 
 @lru_cache(maxsize=4096)

@@ -48,18 +48,24 @@ def with_bare_waits(ptx):
 
 def statements(ptx, entry):
     """Instructions and labels, in order."""
-    body = re.search(rf"(?s)\.entry {entry}\(.*?\n{{(.*?)\n}}\n", re.sub(r"//.*", "", ptx))[1]
+    kernel = re.sub(r"//.*", "", ptx).split(f".entry {entry}(")[1].split(".entry ")[0]
+    body = re.search(r"(?s)\n{(.*)\n}\n", kernel)[1]
     pieces = re.findall(r"[\w$]+:(?!:)(?=\s)|[@\w.][^;]*;", body)
     return [" ".join(piece.split()) for piece in pieces]
+
+
+def target(code, index, label):
+    """A label inside an asm statement repeats wherever that is inlined. A retry goes back."""
+    searched = code[:index] if label == "retry" else code
+    places = [i for i, each in enumerate(searched) if each == f"{label}:"]
+    return min(places, key=lambda place: abs(place - index))
 
 
 def successors(code, index):
     guarded, text = code[index].startswith("@"), re.sub(r"^@\S+ ", "", code[index])
     onward = [index + 1] if index + 1 < len(code) else []
     if branch := re.match(r"bra(?:\.uni)? (\S+);", text):
-        places = [i for i, each in enumerate(code) if each == f"{branch[1]}:"]
-        # A label inside an asm statement repeats wherever that is inlined.
-        return [min(places, key=lambda place: abs(place - index)), *onward * guarded]
+        return [target(code, index, branch[1]), *onward * guarded]
     return [] if re.match(rf"{EXIT}|trap", text) and not guarded else onward
 
 

@@ -1,11 +1,11 @@
-"""A cluster that runs the PTX of our tcgen05 GEMM on the CPU, as the PTX ISA describes it.
+"""Clusters that run the PTX of our Blackwell GEMMs on the CPU, as the PTX ISA describes it.
 
-Each instruction completes at once, and the epilogue moves only when no other warp can. Strips go
-from tcgen05.ld straight to the TMA stores, in order: registers and staging are not modelled.
+Each instruction completes at once, and tcgen05's epilogue moves only when no other warp of its
+cluster can. Of mma.sync, only bf16 is modelled.
 """
 
 import re
-from collections import Counter, deque
+from collections import Counter
 
 import ml_dtypes
 import numpy as np
@@ -14,9 +14,9 @@ from microbench.core.formats import minifloat
 from microbench.core.formats.block_scaled import BLOCK_SCALED
 from microbench.suites.mma import table, tiles, tmem_layout
 from microbench.suites.mma.operands import Shape
-from tests.oracle import ptx_thread
+from tests.oracle import lanes, ptx_thread
 
-MAPS = ("a", "b", "d", "a_scales", "b_scales")
+ALPHA = 0.5  # Of every launch with block scales.
 SHARED_START, RANK_SHIFT, POISON = 1024, 24, 0xFF
 # Descriptors, less their addresses: rows of 128 bytes, swizzled; and rows of 16 bytes, plain.
 OPERAND_DESCRIPTOR = tiles.TCGEN05_MODE | 64 << 32 | 1 << 16
@@ -35,8 +35,8 @@ KINDS = {
     "nvfp4": r"kind::mxf4nvf4\.block_scale\.block16",
 }
 A_SCALE_ID_BIT, B_SCALE_ID_BIT = 29, 4  # In an instruction descriptor.
-UNMODELLED = r"fence|tcgen05\.(fence|wait|alloc|relinq|dealloc)|grid|prefetch|bar\.warp|stmatrix"
-UNMODELLED += r"|mul\.f32|cvt\.rn|cp\.async\.bulk\.(wait|commit)|barrier\.cluster\.arrive"
+UNMODELLED = r"fence|tcgen05\.(fence|wait|alloc|relinq|dealloc)|grid|prefetch|bar\.warp|setmaxnreg"
+UNMODELLED += r"|cp\.async\.bulk\.(wait|commit)|barrier\.cluster\.arrive"
 
 
 class Barrier:
@@ -51,9 +51,9 @@ class Barrier:
             self.pending, self.parity = self.arrivals, self.parity ^ 1
 
 
-def placed(start, rows, width, swizzled):
-    addresses = start + np.arange(rows)[:, None] * (128 if swizzled else width) + np.arange(width)
-    return addresses ^ (addresses >> 7 & 7) << 4 if swizzled else addresses
+def placed(start, rows, width, swizzle):
+    addresses = start + np.arange(rows)[:, None] * (swizzle or width) + np.arange(width)
+    return addresses ^ (addresses >> 7 & swizzle // 16 - 1) << 4 if swizzle else addresses
 
 
 def described(descriptor, expected):
@@ -65,8 +65,8 @@ def k96_places(descriptor, rows):
     """By the PTX ISA: bytes past the end of a row come from the descriptor's second address."""
     start = described(descriptor & ~(0x3FFF << 16), K96_DESCRIPTOR)
     here = min(48, 128 - start % 128)
-    rest = placed((descriptor >> 16 & 0x3FFF) << 4, rows, 48 - here, True)
-    return np.hstack([placed(start, rows, here, True), rest])
+    rest = placed((descriptor >> 16 & 0x3FFF) << 4, rows, 48 - here, 128)
+    return np.hstack([placed(start, rows, here, 128), rest])
 
 
 def scale_cells(rows, first, count):
@@ -76,46 +76,61 @@ def scale_cells(rows, first, count):
     return row % 32, word * (rows + -rows % 128) // 32 + row // 32, byte
 
 
+def launch(ptx, tiling, maps, memory, sizes, clusters, late_loads=False):
+    """`memory` holds each map's matrix of bytes, D as floats, and the words of `partials` or of a
+    grouped build's `tiles`. `sizes` are the kernel's integer parameters.
+
+    The first cluster that can move does, so an owner looks for sums before they have come.
+    """
+    stores, warps = Counter(), []
+    for index in range(clusters):
+        cluster = Cluster(tiling, maps, memory, stores)
+        warps += cluster.warps(ptx, sizes, clusters, index, late_loads)
+    ready = dict.fromkeys(warps, lambda: True)
+    while ready:
+        warp = next((warp for warp, may_move in ready.items() if may_move()), None)
+        assert warp, "deadlock"
+        with np.errstate(all="ignore"):  # Rows past an edge hold anything.
+            ready[warp] = next(warp, None)
+        if not ready[warp]:
+            del ready[warp]
+
+
 class Cluster:
-    def __init__(self, tiling, maps, memory):
-        """`memory` holds each map's matrix of bytes, and D as floats. For a grouped build, it also
-        holds the words of the list of `tiles`, which are at address 0."""
-        self.tiling, self.maps, self.memory = tiling, maps, memory
+    def __init__(self, tiling, maps, memory, stores):
+        """`stores` counts those of all clusters to global memory."""
+        self.tiling, self.maps, self.memory, self.stores = tiling, maps, memory, stores
         size = SHARED_START + tiling.kernel.shared_bytes
         self.shared = np.full((tiling.cluster, size), POISON, np.uint8)
+        self.staging = np.full((tiling.cluster, size // 2), np.nan, np.float32)
         self.tmem = np.full((tiling.cluster, 128, 512, 4), POISON, np.uint8)
         self.sums = self.tmem.view(np.float32)[..., 0]
         self.barriers, self.met = {}, Counter()
 
-    def run(self, ptx, sizes, clusters, index, late_loads=False):
-        """`sizes` are the kernel's integer parameters. A stage is filled as soon as it is released,
-        or with `late_loads`, only when no other warp can move."""
+    def warps(self, ptx, sizes, clusters, index, late_loads):
+        """The first to move first. A stage of tcgen05 is filled as soon as it is released, a pair's
+        leader last. With `late_loads`, it is when no other warp can move, and the leader first."""
         tiling, name, warps = self.tiling, self.tiling.kernel.name, []
+        parameters = list(range(len(self.maps)))
+        leading = len(parameters) - 2 * tiling.scaled
+        parameters[leading:leading] = sizes
+        parameters.append(int(np.float32(ALPHA).view(np.uint32)))
         for warp, rank in np.ndindex(tiling.threads // 32, tiling.cluster):
-            parameters = [0, 1, 2, *sizes, 3, 4, 0]
             registers = {f"{name}_param_{i}": value for i, value in enumerate(parameters)}
             registers |= {
-                "%tid.x": 32 * warp,
-                "%laneid": 0,
+                "%tid.x": 32 * warp + lanes.LANES,
+                "%laneid": lanes.LANES,
                 "%ctaid.x": index * tiling.cluster + rank,
                 "%nctaid.x": clusters * tiling.cluster,
                 "__dynamic_shmem__0": rank << RANK_SHIFT | SHARED_START,
             }
             warps.insert(0, self._warp(ptx_thread.effects(ptx, name, registers), registers, rank))
-        if late_loads:  # The loaders came first.
-            warps = warps[tiling.cluster :] + warps[: tiling.cluster]
-        ready = dict.fromkeys(warps, lambda: True)
-        while ready:
-            warp = next((warp for warp, may_move in ready.items() if may_move()), None)
-            assert warp, "deadlock"
-            ready[warp] = next(warp, None)
-            if not ready[warp]:
-                del ready[warp]
+        return warps[tiling.cluster :] + warps[: tiling.cluster][::-1] if late_loads else warps
 
     def _warp(self, effects, registers, rank):
-        """Yields, after each instruction, what tells whether the warp may go on."""
-        strips, passed = deque(), Counter()
-        for opcode, result, operands in effects:
+        """Yields, after each instruction that others can see, what tells whether it may go on."""
+        passed, warp = Counter(), registers["%tid.x"][0] // 32
+        for opcode, names, operands in effects:
             if opcode == "wait":
                 barrier, parity = self.barriers[operands[0]], operands[1]
                 yield lambda barrier=barrier, parity=parity: barrier.parity != parity
@@ -125,21 +140,50 @@ class Cluster:
                 passed[key] += operands[1] if operands[1:] else threads
                 self.met[key] += 32
                 yield lambda key=key: self.met[key] >= passed[key]
-            elif opcode.startswith("mapa"):
-                registers[result] = operands[2] << RANK_SHIFT | operands[1] % (1 << RANK_SHIFT)
-            elif opcode.startswith("ld.shared"):
-                registers[result] = 0  # Where an allocation of all of TMEM starts.
-            elif opcode == "ld.global.b32":
-                registers[result] = int(self.memory["tiles"].flat[operands[1] // 4])
-            elif opcode.startswith("tcgen05.ld.sync.aligned.16x256b"):
-                (lane, column), columns = divmod(operands[-1], 1 << 16), 2 * len(operands[:-1])
-                assert lane // 32 == registers["%tid.x"] // 32 % 4, "another warp's lanes"
-                strips.append(self.sums[rank, lane : lane + 16, column : column + columns].copy())
-            elif match := re.match(r"cp\.async\.bulk\.tensor\.(\d)d\.global", opcode):
-                self._store(strips.popleft(), *operands[: 1 + int(match[1])])
+            elif opcode == "vote.sync.any.pred":  # Whether to read the parts' sums again.
+                registers[names[0]] = int(np.any(operands[1]))
+                if registers[names[0]]:
+                    seen = self.stores.total()
+                    yield lambda seen=seen: self.stores.total() > seen
+            elif (results := self._results(opcode, operands, rank, warp)) is not None:
+                registers.update(zip(names, results, strict=False))
             elif not re.match(UNMODELLED, opcode):
                 self._execute(opcode, operands, rank)
                 yield lambda: True
+
+    def _results(self, opcode, operands, rank, warp):
+        """Of an instruction that reads or writes data in registers. For any other, None."""
+        if opcode in ("add.f32", "mul.f32"):
+            a, b = map(lanes.floats, operands[1:])
+            return [lanes.words(a + b if opcode == "add.f32" else a * b)]
+        if opcode == "cvt.rn.bf16x2.f32":
+            return [(lanes.floats(operands[2]), lanes.floats(operands[1]))]
+        if opcode == "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32":
+            return lanes.mma_bf16(*operands[4:])
+        if opcode.startswith("ldmatrix"):
+            return lanes.load_matrices(self.shared[rank], operands[-1])
+        if opcode.startswith("stmatrix"):
+            rows = operands[0] % (1 << RANK_SHIFT)
+            lanes.store_matrices(self.staging[rank], ".trans" in opcode, rows, *operands[1:])
+            return []
+        if opcode.startswith("mapa"):
+            return [operands[2] << RANK_SHIFT | operands[1] % (1 << RANK_SHIFT)]
+        if opcode.startswith("ld.shared"):
+            return [0]  # Where an allocation of all of TMEM starts.
+        if re.match(r"ld\.(relaxed\.gpu\.)?global", opcode):
+            held, places = lanes.global_words(self.memory, operands[-1], len(operands) - 1)
+            return [held[at].astype(np.int64) if np.ndim(at) else int(held[at]) for at in places]
+        if re.match(r"st\.(relaxed\.gpu\.)?global", opcode):
+            held, places = lanes.global_words(self.memory, operands[0], len(operands) - 1)
+            for place, word in zip(places, operands[1:], strict=True):
+                held[place] = word
+            self.stores[opcode] += 1
+            return []
+        if opcode.startswith("tcgen05.ld.sync.aligned.16x256b"):
+            (lane, column), columns = divmod(operands[-1], 1 << 16), 2 * len(operands[:-1])
+            assert lane // 32 == warp % 4, "another warp's lanes"
+            return lanes.fragment(self.sums[rank, lane : lane + 16, column : column + columns])
+        return None
 
     def _execute(self, opcode, operands, rank):
         blocks = [rank]
@@ -156,8 +200,10 @@ class Cluster:
         elif match := re.match(r"cp\.async\.bulk\.tensor\.(\d)d\.shared", opcode):
             *source, barrier = operands[: 3 + int(match[1])]
             self._load(blocks, group, barrier, *source)
+        elif re.match(r"cp\.async\.bulk\.tensor\.\dd\.global", opcode):
+            self._store(rank, operands[-1], *operands[:-1])
         elif opcode == f"tcgen05.cp.cta_group::{group}.32x128b.warpx4":
-            source = placed(described(operands[1], SCALES_DESCRIPTOR), 32, 16, False)
+            source = placed(described(operands[1], SCALES_DESCRIPTOR), 32, 16, 0)
             for block in range(rank, rank + group):
                 cells = self.shared[block, source].reshape(32, 4, 4)
                 self.tmem[block, :, operands[0] : operands[0] + 4] = np.tile(cells, (4, 1, 1))
@@ -178,10 +224,10 @@ class Cluster:
         return first, rows if z[0] < planes[0] else 0
 
     def _load(self, blocks, group, barrier, target, parameter, x, y, *z):
-        name = MAPS[parameter]
+        name = list(self.maps)[parameter]
         layout, box = self.maps[name], np.zeros(self.maps[name].box, np.uint8)
         first, rows = self._plane(name, z)
-        plane = self.memory[name][first : first + rows]
+        plane = self.memory[name.removesuffix("_edge")][first : first + rows]
         assert len(plane) == rows, "a map that reaches beyond its memory"
         inside = plane[y:, x * layout.element_bytes :][: len(box), : box.shape[1]]
         box[: len(inside), : inside.shape[1]] = inside
@@ -191,13 +237,16 @@ class Cluster:
             signalled = block - block % group + owner % group
             self.barriers[signalled << RANK_SHIFT | barrier].update(0, -box.size)
 
-    def _store(self, strip, parameter, x, y, *z):
-        first, rows = self._plane(MAPS[parameter], z)
+    def _store(self, rank, source, parameter, x, y, *z):
+        assert list(self.maps)[parameter] == "d"
+        layout, (first, rows) = self.maps["d"], self._plane("d", z)
+        addresses = placed(source % (1 << RANK_SHIFT), *layout.box, layout.swizzle)
+        box = self.staging[rank, addresses[:, ::2] // 2]
         assert y >= 0 <= first + y, "a store before D"
-        inside = self.memory[MAPS[parameter]][first + y :][: max(0, min(16, rows - y))]
-        inside = inside[:, x : x + strip.shape[1]]
+        inside = self.memory["d"][first + y :][: max(0, min(len(box), rows - y))]
+        inside = inside[:, x : x + box.shape[1]]
         assert np.isnan(inside).all(), "stored twice"
-        inside[:] = strip[: len(inside), : inside.shape[1]]
+        inside[:] = box[: len(inside), : inside.shape[1]]
 
     def _multiply(self, leader, group, sums, a, b, instruction, *rest):
         tiling = self.tiling
@@ -213,7 +262,7 @@ class Cluster:
             if tiling.k96:
                 addresses = k96_places(descriptor, rows)
             else:
-                addresses = placed(described(descriptor, OPERAND_DESCRIPTOR), rows, 32, True)
+                addresses = placed(described(descriptor, OPERAND_DESCRIPTOR), rows, 32, 128)
             return DECODERS[tiling.dtype](self.shared[block][addresses]).astype(np.float32)
 
         def scales(block, address, rows):
@@ -224,8 +273,8 @@ class Cluster:
 
         blocks = range(leader, leader + group)
         all_of_b = np.vstack([values(block, b, tiling.n // group) for block in blocks])
-        _, lanes, _ = tmem_layout.accumulator_cells(shape, group)
-        cells = (lanes[: tiling.m, 0], slice(sums, sums + tiling.n))
+        _, used, _ = tmem_layout.accumulator_cells(shape, group)
+        cells = (used[: tiling.m, 0], slice(sums, sums + tiling.n))
         for block in blocks:
             left, right = values(block, a, tiling.m), all_of_b
             if tiling.scaled:

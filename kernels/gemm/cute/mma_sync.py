@@ -9,17 +9,19 @@ What would fool it: a scale in another lane than the one that the instruction is
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, cast
 
 import cutlass
 from cutlass import Float32, Int32, Uint32, const_expr, cute
 
-from . import emulation, ptx, warp_mma
+from . import emulation, partials, ptx, warp_mma
 from .block import Block, entry
 from .config import SCALE_TILE_BYTES, SCALE_TILE_COLUMNS, SCALE_TILE_ROWS, WARP, Config
 from .epilogue import MATRIX_BYTES, Strip, finish_stores, store_strips, swizzled
 from .loader import load_tiles, open_stages
 from .pipeline import Ring
+from .scheduler import Divided, Tile
 
 MMA_M, MMA_N, MMA_K_BYTES = 16, 8, 32
 # Registers change hands by warpgroups, so three idle warps keep the loader company.
@@ -142,12 +144,14 @@ def release(stages: Ring, use: Uint32) -> None:
 
 
 @cute.jit
-def accumulate(block: Block[MmaSyncConfig], both: Sequence[Reader], first: Uint32) -> Sums:
-    config, stages, last = block.config, block.stages, first + Uint32(block.k_steps) - 1
+def accumulate(
+    block: Block[MmaSyncConfig], both: Sequence[Reader], first: Uint32, steps: Int32
+) -> Sums:
+    config, stages, last = block.config, block.stages, first + Uint32(steps) - 1
     sums = [[[Float32(0)] * 4] * (config.warp_n // MMA_N)] * (config.warp_m // MMA_M)
     stages.wait_full(first)
     held = read(block, both, first, 0)
-    for k in cutlass.range(block.k_steps, unroll=1):
+    for k in cutlass.range(steps, unroll=1):
         use = first + Uint32(k)
         # Only now: a load is not known to have finished until a multiply has taken its result.
         if k > 0:
@@ -171,15 +175,52 @@ def strips(sums: Sums, row: Int32, column: Int32) -> list[Strip]:
     ]
 
 
+def store(block: Block[MmaSyncConfig], tile: Tile, warp: Int32, sums: Sums) -> None:
+    down, across = corner(block.config, warp)
+    store_strips(block, tile, warp, WARPS, strips(sums, tile.row + down, tile.column + across))
+
+
+def gathered(config: Config, share: partials.Share, tag: Int32, first: Int32, sums: Sums) -> Sums:
+    held = cute.make_rmem_tensor(len(flat(sums)), Float32)
+    for i, value in enumerate(flat(sums)):
+        held[i] = value
+    partials.gather(config, share, tag, first, held)
+    places = count()
+    return [[[held[next(places)] for _ in four] for four in strip] for strip in sums]
+
+
+def flat(sums: Sums) -> list[Float32]:
+    return [value for strip in sums for four in strip for value in four]
+
+
+@cute.jit
+def store_part(
+    block: Block[MmaSyncConfig], tile: Tile, warp: Int32, turn: Int32, tag: Int32, sums: Sums
+) -> None:
+    """A warp that waits here has released every stage, so the others can go on to publish."""
+    config, share = block.config, cast(Divided, block.schedule).share(turn)
+    first = warp * config.warp_m * config.warp_n
+    if share.owns(warp):
+        store(block, tile, warp, gathered(config, share, tag, first, sums))
+    else:
+        partials.publish(config, share, tag, first, flat(sums))
+
+
 @cute.jit
 def multiply_tiles(block: Block[MmaSyncConfig], warp: Int32) -> None:
-    config = block.config
-    down, across = corner(config, warp)
-    for turn in cutlass.range(block.schedule.tiles, unroll=1):
-        tile = block.schedule.tile(turn)
+    config, schedule, used = block.config, block.schedule, Uint32(0)
+    if const_expr(config.divided):
+        memory, divides = cast(Divided, schedule).partials, cast(Divided, schedule).divides
+        tag = partials.new_tag(memory, divides, partials.last_tag(memory, divides))
+    for turn in cutlass.range(schedule.tiles, unroll=1):
+        tile, steps = schedule.tile(turn), schedule.span(turn).steps
         both = readers(config, warp, cute.arch.lane_idx(), tile.a_scale_row, tile.b_scale_row)
-        sums = accumulate(block, both, Uint32(turn * block.k_steps))
-        store_strips(block, tile, warp, WARPS, strips(sums, tile.row + down, tile.column + across))
+        sums = accumulate(block, both, used, steps)
+        used += Uint32(steps)
+        if const_expr(config.divided):
+            store_part(block, tile, warp, turn, tag, sums)
+        else:
+            store(block, tile, warp, sums)
     finish_stores()
 
 

@@ -6,10 +6,11 @@ even block leads. Its barriers count the loads and the epilogues of both, and it
 What would fool it: scales in the wrong columns, or sums overwritten before they were read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple, cast
 
 import cutlass
 from cutlass import (
@@ -26,13 +27,13 @@ from cutlass import (
 from cutlass.cute.nvgpu import OperandMajorMode, tcgen05
 from cutlass.utils import blackwell_helpers, blockscaled_layout
 
-from . import k96, ptx, tmem
+from . import k96, partials, ptx, tmem
 from .block import Block, entry
 from .config import BITS, SCALE_TILE_ROWS, VALUES_PER_SCALE, WARP, Config
 from .epilogue import STRIP_ROWS, Strip, finish_stores, store_strips
 from .loader import load_tiles, prefetch_maps
-from .pipeline import Ring, sync_blocks
-from .scheduler import Tile
+from .pipeline import Cursor, Ring, sync_blocks
+from .scheduler import Divided
 
 # The epilogue's warps come first: warp w can reach only quarter w % 4 of TMEM's lanes.
 EPILOGUE_WARPS, MMA_WARP, LOADER_WARP = 4, 4, 5
@@ -54,7 +55,7 @@ SCALE_COLUMN_ROWS, SCALE_COLUMN_BYTES = 32, 128
 class Tcgen05Config(Config):
     """TMEM holds two accumulators, then one stage's scales of A, then those of B."""
 
-    k96: bool = False  # For FP4 on sm_103. The host then makes `k_steps` a multiple of three.
+    k96: bool = False  # For FP4 on sm_103. The host then makes every span a multiple of three.
 
     @property
     def group(self) -> int:
@@ -184,7 +185,7 @@ def multiply_tiles(block: Block[Tcgen05Config], results: Ring, base: Int32) -> N
     for turn in cutlass.range(block.schedule.tiles, unroll=1):
         results.wait_empty(turn)
         tmem.fence_after_sync()
-        for k in cutlass.range(0, block.k_steps, together, unroll=1):
+        for k in cutlass.range(0, block.schedule.span(turn).steps, together, unroll=1):
             if const_expr(config.k96):
                 sums = base + (turn & 1) * config.second_sums_column
                 scales, release = base + config.a_scales_column, partial(release_stage, block)
@@ -209,10 +210,25 @@ def release_sums(block: Block[Config], results: Ring, turn: Int32) -> None:
             ptx.barrier_arrive(results.empty(turn))
 
 
-def strips(
-    block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32, turn: Int32, tile: Tile
-) -> Iterator[Strip]:
-    """A warp's rows, a box's width at a time. A tile of 64 rows fills half of each warp's lanes."""
+class Columns(NamedTuple):
+    """A box's width of a warp's rows."""
+
+    first: Int32  # In the tile.
+    strips: list[list[Float32]]
+
+    @property
+    def values(self) -> list[Float32]:
+        return [value for strip in self.strips for value in strip]
+
+    def place(self, config: Config, warp: Int32) -> Int32:
+        """Where its values start among all of the tile's."""
+        return (warp * config.tile_n + self.first) * (config.tile_m // EPILOGUE_WARPS)
+
+
+def read_sums(
+    block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32, turn: Int32
+) -> Iterator[Columns]:
+    """A tile of 64 rows fills half of each warp's lanes."""
     config = block.config
     rows, width, second = config.tile_m // EPILOGUE_WARPS, config.store_columns, turn & 1
     sums = base + warp * tmem.WARP_LANES * tmem.LANE + second * config.second_sums_column
@@ -225,26 +241,67 @@ def strips(
         loaded = tmem.load_strips(sums + first, rows // STRIP_ROWS, width)
         if done == last_awaited:
             release_sums(block, results, turn)
-        for i, values in enumerate(loaded):
-            yield Strip(tile.row + warp * rows + i * STRIP_ROWS, tile.column + first, values)
+        yield Columns(first, loaded)
+
+
+def store(block: Block[Config], warp: Int32, turn: Int32, sums: Iterable[Columns]) -> None:
+    tile = block.schedule.tile(turn)
+    row = tile.row + warp * (block.config.tile_m // EPILOGUE_WARPS)
+    strips = (
+        Strip(row + i * STRIP_ROWS, tile.column + columns.first, values)
+        for columns in sums
+        for i, values in enumerate(columns.strips)
+    )
+    store_strips(block, tile, warp, EPILOGUE_WARPS, strips)
+
+
+def gathered(
+    config: Config, share: partials.Share, tag: Int32, warp: Int32, sums: Iterable[Columns]
+) -> Iterator[Columns]:
+    """It may wait before TMEM is released. Nothing needs that: a part is a cluster's last turn."""
+    for columns in sums:
+        held = cute.make_rmem_tensor(len(columns.values), Float32)
+        for i, value in enumerate(columns.values):
+            held[i] = value
+        partials.gather(config, share, tag, columns.place(config, warp), held)
+        places = count()
+        yield columns._replace(strips=[[held[next(places)] for _ in s] for s in columns.strips])
+
+
+def publish(
+    config: Config, share: partials.Share, tag: Int32, warp: Int32, sums: Iterable[Columns]
+) -> None:
+    for columns in sums:
+        partials.publish(config, share, tag, columns.place(config, warp), columns.values)
 
 
 @cute.jit
 def store_tiles(block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32) -> None:
-    for turn in cutlass.range(block.schedule.tiles, unroll=1):
+    config, schedule = block.config, cast(Divided, block.schedule)
+    if const_expr(config.divided):
+        last_tag = partials.last_tag(schedule.partials, schedule.divides)
+        tag = partials.new_tag(schedule.partials, schedule.divides, last_tag)
+    for turn in cutlass.range(schedule.tiles, unroll=1):
         results.wait_full(turn)
         tmem.fence_after_sync()
-        tile = block.schedule.tile(turn)
-        loaded = strips(block, results, base, warp, turn, tile)
-        store_strips(block, tile, warp, EPILOGUE_WARPS, loaded)
+        if const_expr(config.divided):
+            share = schedule.share(turn)
+            if share.owns(warp):
+                own = read_sums(block, results, base, warp, turn)
+                store(block, warp, turn, gathered(config, share, tag, warp, own))
+            else:
+                publish(config, share, tag, warp, read_sums(block, results, base, warp, turn))
+        else:
+            store(block, warp, turn, read_sums(block, results, base, warp, turn))
     finish_stores()
 
 
 @cute.jit
-def await_commits(block: Block[Config]) -> None:
+def await_commits(block: Block[Config], at: Cursor) -> None:
     """A commit arrives later, and must not find that the block has left."""
-    for lag in cutlass.range(block.config.stages, unroll=1):
-        block.stages.wait_empty(block.schedule.tiles * block.k_steps + lag)
+    for _ in cutlass.range(block.config.stages, unroll=1):
+        block.stages.wait_empty(at)
+        at = block.stages.after(at)
 
 
 @cute.jit
@@ -262,8 +319,7 @@ def run_block(block: Block[Tcgen05Config]) -> None:
     cute.arch.griddepcontrol_wait()
 
     if warp == LOADER_WARP:
-        load_tiles(block)
-        await_commits(block)
+        await_commits(block, load_tiles(block))
     else:
         if warp == MMA_WARP:
             tmem.allocate(results.end, config.group)

@@ -35,14 +35,16 @@ def takes_mma_sync(axes: Axes, arch: Arch) -> bool:
 
 def tilings(axes: Axes, arch: Arch) -> list[Tiling]:
     """Empty where we have no kernel."""
-    gemm = Gemm.of(axes)
+    gemm, cold = Gemm.of(axes), axes["cache"] == "cold"
     if arch.least_cuda > dsl.ASSEMBLER_CUDA:
         return []
     if takes_mma_sync(axes, arch):
-        return mma_sync.tilings(gemm, is_emulated(gemm.dtype, arch))
+        return mma_sync.tilings(gemm, is_emulated(gemm.dtype, arch), cold)
     if arch.has(Feature.WGMMA):
-        return wgmma.tilings(gemm, axes["accumulate"] == "fast", axes["cache"] == "cold")
-    return tcgen05.tilings(gemm, arch.has(Feature.FP4_K96)) if arch.has(Feature.TCGEN05) else []
+        return wgmma.tilings(gemm, axes["accumulate"] == "fast", cold)
+    if arch.has(Feature.TCGEN05):
+        return tcgen05.tilings(gemm, arch.has(Feature.FP4_K96), cold)
+    return []
 
 
 class Cute(GemmBackend):
@@ -117,8 +119,6 @@ class Cute(GemmBackend):
         else:
             bench.note(library=f"CuTe DSL {dsl.VERSION}")
             builds = tilings(axes, bench.device.arch)
-            if takes_mma_sync(axes, bench.device.arch):
-                builds = mma_sync.likeliest(builds, Gemm.of(axes), bench.device.sm_count)
             yield [
                 Candidate(str(each), tiled.launcher(each.tiling, operands, each.division))
                 for each in tiled.raced(builds, operands, axes["cache"] == "cold")

@@ -53,10 +53,10 @@ def maps(tiling: Tiling, gemm: Gemm) -> dict[str, Map]:
     if tiling.scaled:
         # A row of these maps holds the scales of 128 rows of the operand.
         pitch = tiled_bytes(TILE_ROWS, gemm.k // tiling.values_per_scale)
-        scales = (("a_scales", gemm.m, tiling.m), ("b_scales", gemm.n, tiling.b_rows))
-        for name, rows, tile in scales:
+        for (name, rows, _), tile in zip(sides, (tiling.m, tiling.b_rows), strict=True):
             tiles = (math.ceil(tile / TILE_ROWS), tiling.scale_bytes(TILE_ROWS))
-            found[name] = Map((math.ceil(rows / TILE_ROWS), pitch), tiles, SCALE_WORD_BYTES)
+            matrix = (math.ceil(rows / TILE_ROWS), pitch)
+            found[f"{name}_scales"] = Map(matrix, tiles, SCALE_WORD_BYTES)
     return found
 
 

@@ -1,30 +1,20 @@
 """Every build of the tcgen05 kernel that a case can race."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from microbench.compiler.builder import Builder
 from microbench.core import arch
-from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.tilings import tcgen05
 from tests.oracle import ptx_rules
 
 SM_100 = arch.parse("sm_100")
-TILINGS = list(
-    dict.fromkeys(
-        tiling
-        for dtype in tcgen05.OPCODES
-        for m in (1, 100, 128, 256, 8192)
-        for tiling in tcgen05.tilings(Gemm(dtype, m, 8192, 8192))
-    )
-)
-
-
-K96 = [replace(each, k96=True) for each in TILINGS if each.dtype.endswith("fp4") and each.n >= 128]
+TILINGS = [each for dtype in tcgen05.OPCODES for each in tcgen05.builds(dtype, has_k96=False)]
+K96 = [each for dtype in tcgen05.OPCODES for each in tcgen05.builds(dtype, True) if each.k96]
 
 
 def name_of(tiling):
-    return f"{tiling.dtype}-{tiling.m}x{tiling.n}-{tiling.cluster_m}x{tiling.cluster_n}"
+    name = f"{tiling.dtype}-{tiling.m}x{tiling.n}-{tiling.cluster_m}x{tiling.cluster_n}"
+    return f"{name}-swapped" if tiling.swapped else name
 
 
 def ptx_of(tilings, target=SM_100):
@@ -35,5 +25,7 @@ def ptx_of(tilings, target=SM_100):
 
 
 def expecting_fewer(byte_count):
-    """An edit of the PTX by which each block's barriers wait for so many fewer bytes a stage."""
-    return r"ld\.param\.b32\s+(\S+) \[\w+_param_7\];", rf"mov.b32 \1 {byte_count};"
+    """An edit of the PTX by which the barriers wait for so many fewer bytes a stage."""
+    return r"(mbarrier\.arrive\.expect_tx[^;]*), (\S+);", (
+        rf"{{ .reg .b32 %fewer; sub.s32 %fewer, \2, {byte_count}; \1, %fewer; }}"
+    )

@@ -10,7 +10,8 @@ from microbench.runner import prebuild
 from microbench.runner.plan import Plan
 from microbench.suites.gemm.cute import PORTABLE, Cute, tilings
 from microbench.suites.gemm.model import Gemm
-from microbench.suites.gemm.tilings import mma_sync
+from microbench.suites.gemm.tilings import cost, mma_sync
+from microbench.suites.gemm.tilings.waves import Waves
 from tests.fakes.runs import GEMM_AXES
 from tests.suites.gemm.test_cute import every_tiling
 
@@ -47,36 +48,43 @@ def test_a_skip_says_where_the_kernel_is_offered(target, dtype):
     assert "bf16 or nvfp4 on Hopper" in Cute().unsupported(axes, target)
 
 
-def raced(m, n, sm_count):
-    gemm = Gemm("nvfp4", m, n, 8192)
-    return mma_sync.likeliest(mma_sync.tilings(gemm, False), gemm, sm_count)
+def likeliest(m, n, sm_count, k=8192):
+    gemm = Gemm("nvfp4", m, n, k)
+    card = cost.Card(sm_count, 1792)
+    return cost.ranked(mma_sync.tilings(gemm, False, cold=False), gemm, card, cold=False)[0]
 
 
-@pytest.mark.parametrize(
-    ("m", "n", "sm_count", "heights"),
-    [
-        (16, 2**20, 188, [64]),
-        (128, 8192, 188, [64, 128]),
-        (1024, 1024, 188, [64, 128]),
-        (2048, 2048, 188, [192, 256]),  # 176 tiles, where 256 rows would make 128.
-        (2048, 2048, 170, [256, 128]),  # There the 176 would take two waves.
-        (8192, 8192, 188, [256, 192]),
-    ],
-)
-def test_the_tile_that_fills_the_waves_comes_first(m, n, sm_count, heights):
-    assert [each.m for each in raced(m, n, sm_count)] == heights
+def filled(tiling, waves, m, n, k, sm_count):
+    """The share of the SMs' time that goes into the product, if every stage takes as long."""
+    steps = math.ceil(waves.whole / waves.clusters) * tiling.k_steps(k)
+    if waves.rest:
+        steps += max(waves.part_steps, waves.tails_each * waves.tail_steps)
+    return m * n * k / (sm_count * steps * tiling.m * tiling.n * tiling.k)
+
+
+def test_the_number_of_sms_decides_the_tile():
+    """192 rows make 176 tiles, which are one wave of 188 SMs but not of 170."""
+    assert likeliest(2048, 2048, 188, k=2048).tiling.m == 192
+    assert likeliest(2048, 2048, 170, k=2048).tiling.m != 192
+    assert likeliest(16, 2**20, 188).tiling.m == 64
+
+
+def test_few_tiles_of_a_long_k_are_shared_among_the_sms():
+    _, tiling, _, waves = likeliest(64, 2048, 188, k=32768)
+    assert waves.parts > 2
+    assert filled(tiling, waves, 64, 2048, 32768, 188) > 0.8
 
 
 @pytest.mark.parametrize("sm_count", [36, 48, 84, 170, 188])
 def test_large_products_fill_most_of_their_waves(sm_count):
-    def filled(tiling, m, n):
-        waves = math.ceil(math.ceil(m / tiling.m) * math.ceil(n / tiling.n) / sm_count)
-        return m * n / (waves * sm_count * tiling.m * tiling.n)
-
-    shapes = np.random.default_rng(0).integers(2048, 8192, (200, 2)).tolist()
-    fills = [max(filled(each, m, n) for each in raced(m, n, sm_count)) for m, n in shapes]
-    largest = mma_sync.builds("nvfp4", False)[0]
-    assert np.mean(fills) > max(0.9, np.mean([filled(largest, m, n) for m, n in shapes]))
+    largest, chosen, plain = mma_sync.builds("nvfp4", False)[0], [], []
+    for m, n in np.random.default_rng(0).integers(2048, 8192, (100, 2)).tolist():
+        _, tiling, _, waves = likeliest(m, n, sm_count)
+        chosen.append(filled(tiling, waves, m, n, 8192, sm_count))
+        whole = Waves.of(largest, Gemm("nvfp4", m, n, 8192), sm_count)
+        plain.append(filled(largest, whole, m, n, 8192, sm_count))
+    assert np.mean(chosen) > max(0.95, np.mean(plain))
+    assert min(chosen) > 0.85
 
 
 def test_hopper_proves_the_builds_that_sm_12x_runs():

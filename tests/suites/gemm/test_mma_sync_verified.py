@@ -3,15 +3,14 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from microbench.compiler.builder import Builder
 from microbench.core import arch
-from microbench.suites.gemm import tiled
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.tilings.mma_sync import builds
 from tests.oracle import ptx_rules, verifier
+from tests.suites.gemm import replay
 
 pytestmark = pytest.mark.slow
 
@@ -28,8 +27,7 @@ def ptx_of(tiling):
 def verdict(ptx, tiling, folder):
     """On one block with two tiles, which between them go round the ring of stages."""
     gemm = Gemm(tiling.dtype, 2 * tiling.m, tiling.n, (tiling.stages // 2 + 1) * tiling.k)
-    a, b, d, *scales = (verifier.TensorMap(*each) for each in tiled.maps(tiling, gemm).items())
-    arguments = [a, b, d, *map(np.uint32, tiled.grid(tiling, gemm, 1)[1:]), *scales, np.float32(1)]
+    arguments = replay.verifier_arguments(tiling, gemm)
     bare = ptx_rules.with_bare_waits(ptx)
     return verifier.verify(bare, tiling.kernel, folder, tiling.threads, arguments)[0]
 

@@ -1,18 +1,16 @@
-"""Every build of the tcgen05 kernel multiplies ragged matrices, in a model of a cluster."""
+"""Every build of the tcgen05 kernel multiplies ragged and divided shapes, in a model."""
 
 import re
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-from microbench.core.formats import scale_layout
-from microbench.core.formats.block_scaled import BLOCK_SCALED
-from microbench.suites.gemm import tiled
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.tilings import tcgen05
-from tests.oracle.tcgen05_cluster import Cluster, scale_cells
+from tests.oracle.tcgen05_cluster import scale_cells
+from tests.suites.gemm import replay
+from tests.suites.gemm.replay import multiply, ragged
 from tests.suites.gemm.tcgen05_builds import TILINGS, expecting_fewer, name_of, ptx_of
 from tests.suites.mma.test_against_cutlass import cutlass  # noqa: F401
 
@@ -24,45 +22,17 @@ def ptx():
     return ptx_of(TILINGS)
 
 
-def operand(dtype, rows, k, rng):
-    """Values whose sums are exact, and as the GPU holds them: their bytes, and their scales'."""
-    values = rng.integers(-3, 4, (rows, k)).astype(np.float32)
-    if not (format := BLOCK_SCALED.get(dtype)):
-        stored = values.astype(ml_dtypes.bfloat16 if dtype == "bf16" else ml_dtypes.float8_e4m3fn)
-        return values, stored.view(np.uint8), None
-    codes = format.encode_scales(rng.integers(1, 8, (rows, k // format.block)).astype(np.float32))
-    tiles = scale_layout.tile(codes).reshape(-(-rows // 128), -1)
-    scales = format.decode_scales(codes).repeat(format.block, axis=1)
-    return values * scales, format.encode_values(values), tiles
-
-
-def multiply(tiling, ptx, shape, resident_clusters=2, late_loads=False):
-    gemm, rng, memory = Gemm(tiling.dtype, *shape), np.random.default_rng(0), {}
-    a, memory["a"], memory["a_scales"] = operand(gemm.dtype, gemm.m, gemm.k, rng)
-    b, memory["b"], memory["b_scales"] = operand(gemm.dtype, gemm.n, gemm.k, rng)
-    memory["d"] = np.full((gemm.m, gemm.n), np.nan, np.float32)
-    grid = tiled.grid(tiling, gemm, resident_clusters)
-    for index in range(grid.clusters):
-        cluster = Cluster(tiling, tiled.maps(tiling, gemm), memory)
-        cluster.run(ptx, grid[1:], grid.clusters, index, late_loads)
-    np.testing.assert_array_equal(memory["d"], a @ b.T)
-
-
-def ragged(tiling):
-    """Three tiles for each of two clusters. The last reach just past a tile's edge, which leaves
-    whole boxes outside the maps. The stages go round more than once."""
-    k = tiling.k * (tiling.stages // 2) + 32
-    return tiling.m * tiling.cluster_m + 5, 2 * tiling.n * tiling.cluster_n + 8, k
-
-
 @pytest.mark.parametrize("tiling", TILINGS, ids=name_of)
 def test_the_product_is_exact(ptx, tiling):
-    multiply(tiling, ptx[tiling], (1, 8, 32))
+    multiply(tiling, ptx[tiling], Gemm(tiling.dtype, 1, 8, 32))
     multiply(tiling, ptx[tiling], ragged(tiling))
+    replay.multiply_with_tails(tiling, ptx[tiling])
 
 
 WIDEST = tcgen05.Tcgen05(dtype="nvfp4", m=128, n=256, cluster_m=2)
-NARROWEST = tcgen05.Tcgen05(dtype="nvfp4", m=128, n=64, cluster_n=2)
+NARROWEST = tcgen05.Tcgen05(dtype="nvfp4", m=128, n=64, swapped=True)
+FEW_TOKENS = tcgen05.Tcgen05(dtype="bf16", m=128, n=16, swapped=True)
+UNSCALED_PAIR = tcgen05.Tcgen05(dtype="bf16", m=128, n=128, cluster_m=2)
 MXFP8, MXFP4 = (replace(WIDEST, dtype=dtype) for dtype in ("mxfp8", "mxfp4"))
 RELEASE = r"(?s)(tcgen05\.ld.*?wait::ld[^;]*;)(.*?mbarrier\.arrive\.shared.*?\$L__\w+:)"
 FAULTS = {
@@ -73,6 +43,7 @@ FAULTS = {
     "mxfp8's scales exchanged": (MXFP8, r"(tcgen05\.mma.*)(\[%r\d+\]), (\[%r\d+\])", r"\1\3, \2"),
     "mxfp4's second scales not copied": (MXFP4, r"(?s)(tcgen05\.cp.*?)tcgen05\.cp.*?;", r"\1"),
     "sums that never start afresh": (NARROWEST, r"(tcgen05\.mma.*)%p\d+;", r"\g<1>1;"),
+    "a swapped tile that is not transposed": (FEW_TOKENS, r"\.trans\b", ""),
 }
 
 
@@ -83,6 +54,34 @@ def test_the_model_rejects(ptx, fault):
     assert count
     with pytest.raises(AssertionError, match=r"not equal|deadlock"):
         multiply(tiling, faulty, ragged(tiling))
+
+
+@pytest.mark.parametrize("tiling", [WIDEST, FEW_TOKENS], ids=name_of)
+def test_parts_may_follow_whole_tiles_and_outnumber_the_warps(ptx, tiling):
+    replay.multiply_with_tails(tiling, ptx[tiling], whole_waves=1, late_loads=True)
+    replay.multiply_in_parts(tiling, ptx[tiling], tiles=1, resident=6, parts=6, tail=False)
+
+
+@pytest.mark.parametrize("fault", replay.DIVIDED_FAULTS)
+def test_the_model_rejects_a_broken_hand_over(ptx, fault):
+    faulty, count = re.subn(*replay.DIVIDED_FAULTS[fault], ptx[NARROWEST])
+    assert count
+    with pytest.raises(AssertionError, match=r"not equal|deadlock"):
+        replay.multiply_with_tails(NARROWEST, faulty)
+
+
+def test_a_leader_waits_for_a_block_that_has_nothing_to_load(ptx):
+    """The path turns at a corner where the second block lies past the edges of both A and B."""
+    tiling, code = UNSCALED_PAIR, ptx[UNSCALED_PAIR]
+    gemm = Gemm("bf16", 5 * tiling.m, tiling.n + 8, (2 * tiling.stages + 1) * tiling.k)
+    multiply(tiling, code, gemm, resident=1, late_loads=True)
+
+    unawaited, count = re.subn(r"mbarrier\.arrive\.shared::cluster[^;]*;", "", code, count=1)
+    unawaited, stages = re.subn(r"(mbarrier\.init[^;]*), 2;", r"\1, 1;", unawaited)
+    assert (count, stages) == (1, tiling.stages)
+    multiply(tiling, unawaited, replace(gemm, m=2 * tiling.m), resident=1, late_loads=True)
+    with pytest.raises(AssertionError, match="deadlock"):
+        multiply(tiling, unawaited, gemm, resident=1, late_loads=True)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("a", 128), ("b", 128), ("b", 256)])

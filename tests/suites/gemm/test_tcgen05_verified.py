@@ -6,15 +6,13 @@ those if VERIFY_EVERY_BUILD is set, and otherwise small builds of the same sourc
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pytest
 
-from microbench.suites.gemm import tiled
-from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.tilings.tcgen05 import Tcgen05
 from tests.oracle import ptx_rules, verifier
+from tests.suites.gemm import replay
 from tests.suites.gemm.tcgen05_builds import TILINGS, expecting_fewer, name_of, ptx_of
 
 pytestmark = pytest.mark.slow
@@ -32,6 +30,7 @@ SCALED_ALONE = Small(dtype="nvfp4", m=128, n=256)
 SCALED_PAIR = Small(dtype="nvfp4", m=128, n=64, cluster_m=2)
 # And their tiles. The third writes the first's columns again, as the second does at 256 columns.
 SMALL = {ALONE: 3, PAIR: 3, SCALED_ALONE: 2, SCALED_PAIR: 2}
+SWAPPED = Small(dtype="bf16", m=128, n=16, swapped=True)
 MX = [
     Small(dtype="mxfp8", m=128, n=64, row_bytes=128),
     Small(dtype="mxfp4", m=128, n=64, row_bytes=64),
@@ -40,20 +39,18 @@ MX = [
 
 @pytest.fixture(scope="module")
 def ptx():
-    return ptx_of([*SMALL, *MX, *TILINGS])
+    return ptx_of([*SMALL, SWAPPED, *MX, *TILINGS])
 
 
 def product(tiling, tiles, k_steps=3):
     """The tiles go down M, so that narrow ones use the first half of B's scales: the verifier
     orders an MMA after a copy only if its scales start at the copy's first column."""
     m, n = tiles * tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
-    return Gemm(tiling.dtype, m, n, k_steps * tiling.k)
+    return replay.product(tiling, m, n, k_steps * tiling.k)
 
 
 def verdict(folder, tiling, ptx, gemm, **options):
-    maps = [verifier.TensorMap(*each) for each in tiled.maps(tiling, gemm).items()]
-    arguments = [*maps[:3], *map(np.uint32, tiled.grid(tiling, gemm, 1)[1:]), *maps[3:]]
-    launch = (tiling.threads, arguments + [np.float32(1)] * tiling.scaled, tiling.cluster)
+    launch = (tiling.threads, replay.verifier_arguments(tiling, gemm), tiling.cluster)
     return verifier.verify(verifier.readable(ptx), tiling.kernel, folder, *launch, **options)
 
 
@@ -63,13 +60,13 @@ def edited(ptx, old, new):
     return faulty
 
 
-@pytest.mark.parametrize("tiling", [*SMALL, *MX], ids=name_of)
+@pytest.mark.parametrize("tiling", [*SMALL, SWAPPED, *MX], ids=name_of)
 def test_a_small_build_is_race_free(tmp_path, ptx, tiling):
     gemm = product(tiling, SMALL.get(tiling, 2))
     assert verdict(tmp_path, tiling, ptx[tiling], gemm) == ("race_free", set())
 
 
-@pytest.mark.parametrize("tiling", [ALONE, PAIR], ids=name_of)
+@pytest.mark.parametrize("tiling", [ALONE, PAIR, SWAPPED], ids=name_of)
 def test_bf16_equals_the_product(tmp_path, ptx, tiling):
     gemm = product(tiling, tiles=2)
     reference = verifier.product_reference(tmp_path, gemm)
@@ -120,8 +117,6 @@ def test_the_verifier_rejects(tmp_path, ptx, fault):
 @pytest.mark.skipif("VERIFY_EVERY_BUILD" not in os.environ, reason="set VERIFY_EVERY_BUILD")
 @pytest.mark.parametrize("tiling", TILINGS, ids=name_of)
 def test_a_raced_build_is_race_free(tmp_path, tiling):
-    if tiling.scaled and tiling.n == 64:  # A second block would use the scales' second half.
-        tiling = replace(tiling, cluster_n=1)
     ptx = ptx_of([tiling])
     tiles = 2 if tiling.scaled and tiling.n == 256 else 3
     gemm = product(tiling, tiles, tiling.stages // tiles + 1)

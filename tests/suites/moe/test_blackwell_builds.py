@@ -11,11 +11,10 @@ from microbench.core import arch
 from microbench.suites.moe import tiled
 from microbench.suites.moe.model import Grouped
 from tests.fakes.moe import tile_list
-from tests.oracle import ptx_rules, verifier
-from tests.oracle.tcgen05_cluster import Cluster
+from tests.oracle import ptx_rules, tcgen05_cluster, verifier
 from tests.suites.gemm import tcgen05_builds, test_mma_sync_verified, test_tcgen05_verified
+from tests.suites.gemm.replay import operand
 from tests.suites.gemm.tcgen05_builds import name_of
-from tests.suites.gemm.test_tcgen05_replayed import operand
 from tests.suites.gemm.test_tcgen05_verified import edited
 from tests.suites.moe.builds import every_tiling
 
@@ -52,9 +51,9 @@ def multiply(tiling, ptx, n, k, sizes, clusters=2):
         memory[name] = np.vstack([part[1] for part in parts])
         if tiling.scaled:
             memory[f"{name}_scales"] = np.vstack([part[2] for part in parts])
-    for index in range(clusters):
-        Cluster(tiling, maps, memory).run(ptx, parameters, clusters, index)
-    products = [a[0] @ b[0].T for a, b in zip(rows, weights, strict=True) if a]
+    tcgen05_cluster.launch(ptx, tiling, maps, memory, parameters, clusters)
+    alpha = tcgen05_cluster.ALPHA if tiling.scaled else 1
+    products = [alpha * a[0] @ b[0].T for a, b in zip(rows, weights, strict=True) if a]
     np.testing.assert_array_equal(memory["d"], np.vstack([*products, np.full((16, n), np.nan)]))
 
 

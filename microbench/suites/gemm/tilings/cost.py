@@ -2,7 +2,8 @@
 
 A wave of tiles lasts as long as the slowest of what it needs: the tensor cores, the loop, the
 ring's loads, the L2 and DRAM. The constants were fitted to an H200's times for 5,000 pairs of build
-and shape. They only rank: a race picks the winner, and no estimate is ever reported.
+and shape. Blackwell's builds bring their own rates, but the rest is Hopper's, not tuned for them.
+The estimates only rank: a race picks the winner, and none is ever reported.
 """
 
 import math

@@ -1,13 +1,13 @@
 """The builds of sm_12x's kernel. Hopper's have the same tiles and stages, to prove them."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 from microbench.core.units import KIB
 from microbench.suites.gemm.model import Gemm
+from microbench.suites.gemm.tilings import cost
 from microbench.suites.gemm.tilings.tiling import WIDEST_STORE, Tiling
 
 MMA_M, MMA_N, MMA_K_BYTES, WARPS = 16, 8, 32, 8
@@ -18,10 +18,10 @@ OPCODES = {
     "mxfp4": "OMMA.SF.16864.F32.E2M1.E2M1.E8",
     "nvfp4": "OMMA.SF.16864.F32.E2M1.E2M1.UE4M3.4X",
 }
-# Loading a row of A or B is taken to cost as much as this many outputs. It is reasoned, not tuned.
-OUTPUTS_PER_ROW = 32
-RACED = 2
-HOPPER_SMS = 132
+# An SM's dense bf16 operations in a cycle. Narrower dtypes take as long for each byte of K, and so
+# does the emulation, whose four instructions for one run on Hopper's four times faster units.
+BF16_OPERATIONS = 1024
+HOPPER = cost.Card(132, cost.USUAL_DRAM_GB_S)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,15 @@ class MmaSync(Tiling):
         return {OPCODES[self.dtype]: multiplies, **loads}
 
     @property
+    def multiply_cycles(self) -> float:
+        return self.m * self.n * self.row_bytes / BF16_OPERATIONS
+
+    @property
+    def operand_cycles(self) -> float:
+        """Each warp copies its own rows of A and B."""
+        return WARPS * (self.warp_m + self.warp_n) * self.row_bytes / 128
+
+    @property
     def remark(self) -> str:
         return "expanded to bf16" if self.emulated else ""
 
@@ -74,21 +83,13 @@ def builds(dtype: str, emulated: bool) -> list[Tiling]:
     ]
 
 
-def likeliest(built: Iterable[Tiling], gemm: Gemm, sm_count: int) -> list[Tiling]:
-    """Those to race. Each SM takes one tile at a time, so a part of a wave costs a whole one."""
-
-    def cost(tiling: Tiling) -> int:
-        tiles = math.ceil(gemm.m / tiling.m) * math.ceil(gemm.n / tiling.n)
-        each = tiling.m * tiling.n + OUTPUTS_PER_ROW * (tiling.m + tiling.n)
-        return math.ceil(tiles / sm_count) * each
-
-    return sorted(built, key=cost)[:RACED]
-
-
-def tilings(gemm: Gemm, emulated: bool) -> list[Tiling]:
+def tilings(gemm: Gemm, emulated: bool, cold: bool) -> list[Tiling]:
     """Those to build, which happens before the number of SMs is known."""
     every = builds(gemm.dtype, emulated)
     # A tile is of no use where a lower one holds all the rows.
     useful = [each for each, lower in pairwise(every) if gemm.m > lower.m] + every[-1:]
-    # The emulation is slow to compile, and its rate says nothing of any card.
-    return likeliest(useful, gemm, HOPPER_SMS)[:1] if emulated else useful
+    if not emulated:
+        return useful
+    # The emulation is slow to compile, and its rate says nothing of any card. So a case builds one
+    # tile, the largest or the smallest, which other cases are likely to share.
+    return [cost.ranked([useful[0], useful[-1]], gemm, HOPPER, cold)[0].tiling]

@@ -8,6 +8,7 @@ from microbench.core.dtypes import DTYPES
 from microbench.core.formats.scale_layout import TILE_BYTES
 from microbench.core.units import KIB
 from microbench.suites.gemm.model import Gemm
+from microbench.suites.gemm.tilings import cost
 from microbench.suites.gemm.tilings.tiling import Tiling
 
 LANES, MMA_K_BYTES = 128, 32
@@ -19,8 +20,11 @@ OPCODES = {
     "nvfp4": "UTCOMMA",
 }
 K96_BYTES, K96_STAGES = 48, 3  # Eight MMAs span that many stages.
-# Below this many outputs, the widest tiles would leave most of a GPU idle.
-MANY_OUTPUTS = 2048 * 2048
+# An SM's dense bf16 operations in a cycle. Narrower dtypes take as long for each byte of K.
+BF16_OPERATIONS = 8192
+# Kernels are built before the GPU is known: so many for a B200, of those whose estimate is within
+# this factor of the best. Any other card chooses among these.
+B200, MOST_BUILT, WORTH_BUILDING = cost.Card(148, 8000), 2, 1.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,21 +51,20 @@ class Tcgen05(Tiling):
         return {"k96": True} if self.k96 else {}
 
     @property
-    def _together(self) -> int:
-        """The stages that one turn of the multiplying loop takes."""
+    def joined_stages(self) -> int:
         return K96_STAGES if self.k96 else 1
-
-    def k_steps(self, k: int) -> int:
-        """Those past the end of K are all zeros."""
-        steps = super().k_steps(k)
-        return steps + -steps % self._together
 
     @property
     def loop(self) -> Mapping[str, int]:
         copies = (self.scale_bytes(self.m) + self.scale_bytes(self.n)) // TILE_BYTES
         mma = OPCODES[self.dtype] + ".2CTA" * self.paired
-        stages, each = self._together, K96_BYTES if self.k96 else MMA_K_BYTES
+        stages, each = self.joined_stages, K96_BYTES if self.k96 else MMA_K_BYTES
         return {mma: stages * self.row_bytes // each, "UTCCP": stages * copies, "UTCBAR": stages}
+
+    @property
+    def multiply_cycles(self) -> float:
+        faster = K96_BYTES / MMA_K_BYTES if self.k96 else 1
+        return LANES * self.n * self.row_bytes / BF16_OPERATIONS / faster
 
     @property
     def remark(self) -> str:
@@ -69,25 +72,25 @@ class Tcgen05(Tiling):
         return ", ".join(remark for remark, holds in remarks.items() if holds)
 
 
-def tilings(gemm: Gemm, has_k96: bool = False) -> list[Tiling]:
-    """There is no fast accumulation to choose: tcgen05 keeps every sum in fp32."""
-    usual = _usual(gemm)
-    if not has_k96 or DTYPES[gemm.dtype].bits != 4:
-        return [*usual]
-    # Narrow tiles wait for memory, and gain nothing. K=96 pads K to a multiple of 768, so on a
-    # short K the likeliest usual build may still win.
-    faster = [replace(each, k96=True) if each.n >= LANES else each for each in usual]
-    return list(dict.fromkeys([*faster, usual[0]]))
+def builds(dtype: str, has_k96: bool) -> list[Tiling]:
+    """All of them. An MMA has 128 lanes for A however few its rows, so few tokens go into B."""
+    build = partial(Tcgen05, dtype=dtype, m=LANES)
+    wide = [
+        build(n=256, cluster_m=2),
+        build(n=256, cluster_m=2, cluster_n=2),
+        build(n=128, cluster_m=2),
+        build(n=128, cluster_m=2, swapped=True),
+    ]
+    if has_k96 and DTYPES[dtype].bits == 4:
+        # K=96 pads K to a multiple of 768, so on a short K the usual instruction may still win.
+        wide = [*(replace(each, k96=True) for each in wide), wide[0]]
+    # The kernel finds B's scales only for whole and half tiles of 128 rows.
+    narrow = (64,) if DTYPES[dtype].block else (64, 16)
+    return [*wide, *(build(n=n, swapped=True) for n in narrow)]
 
 
-def _usual(gemm: Gemm) -> list[Tcgen05]:
-    build = partial(Tcgen05, dtype=gemm.dtype, m=LANES)
-    if gemm.m <= LANES // 2 and not DTYPES[gemm.dtype].block:  # Scaled MMAs take all the lanes.
-        return [build(m=LANES // 2, n=64)]
-    if gemm.m < LANES:  # With no cluster, A's box is as short as A.
-        return [build(n=64)]
-    if gemm.m == LANES:
-        return [build(n=64, cluster_n=2)]
-    if gemm.m * gemm.n < MANY_OUTPUTS:
-        return [build(n=128, cluster_m=2), build(n=256, cluster_m=2), build(n=64, cluster_n=2)]
-    return [build(n=256, cluster_m=2), build(n=256, cluster_m=2, cluster_n=2)]
+def tilings(gemm: Gemm, has_k96: bool, cold: bool) -> list[Tiling]:
+    """Those to build. There is no fast accumulation to choose: tcgen05 keeps every sum in fp32."""
+    ways = cost.best_ways(cost.ranked(builds(gemm.dtype, has_k96), gemm, B200, cold))
+    slowest = WORTH_BUILDING * ways[0].microseconds
+    return [each.tiling for each in ways[:MOST_BUILT] if each.microseconds <= slowest]

@@ -73,7 +73,7 @@ class Tiling(ABC):
     @property
     def divided(self) -> bool:
         """Whether blocks can share the K of a tile."""
-        return False
+        return not self.grouped
 
     def sides(self, gemm: Gemm) -> tuple[int, int]:
         """How many rows the kernel's A and B have."""
@@ -88,9 +88,15 @@ class Tiling(ABC):
     def k(self) -> int:
         return self.row_bytes * 8 // DTYPES[self.dtype].bits
 
+    @property
+    def joined_stages(self) -> int:
+        """How many are only ever multiplied together, since MMAs run on from one to the next."""
+        return 1
+
     def k_steps(self, k: int) -> int:
-        """How many stages a tile of outputs takes."""
-        return math.ceil(k / self.k)
+        """How many stages a tile of outputs takes. Any past the end of K are all zeros."""
+        steps = math.ceil(k / self.k)
+        return steps + -steps % self.joined_stages
 
     @property
     def cluster(self) -> int:

@@ -35,6 +35,7 @@ class Waves(NamedTuple):
         parts = min(division.parts, resident // max(1, rest))
         asked_tail = min(division.tail_steps, steps - 1) if parts * rest < resident else 0
         part_steps = math.ceil((steps - asked_tail) / parts)
+        part_steps += -part_steps % tiling.joined_stages
         parts = min(parts, math.ceil(steps / part_steps))
         tail = max(0, steps - parts * part_steps)
         if not rest or (parts == 1 and not tail):

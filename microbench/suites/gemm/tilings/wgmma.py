@@ -51,10 +51,6 @@ class Wgmma(Tiling):
         return (1 + max(2, self.warpgroups)) * GROUP_THREADS
 
     @property
-    def divided(self) -> bool:
-        return not self.grouped
-
-    @property
     def store_columns(self) -> int:
         """A swapped box has a row of D for each column, so it has no width to prefer."""
         if self.n % 32 == 0 and not self.swapped:

@@ -31,6 +31,18 @@ if version.value and driver.cuInit(0) != no_device:
 PYTHON
 }
 
+# Prints the number of GPUs that CUDA offers.
+gpu_count() {
+  "$python" - <<'PYTHON'
+import ctypes
+
+driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+driver.cuInit(0)
+driver.cuDeviceGetCount(ctypes.byref(count))
+print(count.value)
+PYTHON
+}
+
 # install [EXTRA]...: does nothing if the environment already holds these extras of this project.
 install() {
   local project stamp extra

@@ -224,8 +224,14 @@ class Gpu:
     @contextmanager
     def selected(self) -> Iterator[None]:
         """In a worker with several GPUs, makes this one and our stream on it current."""
-        with self._selected(), self.stream:
-            yield
+        with self._selected():
+            # CuPy's `with stream` would leave the default stream current afterwards.
+            earlier = self._cupy.cuda.get_current_stream()
+            self.stream.use()
+            try:
+                yield
+            finally:
+                earlier.use()
 
     @contextmanager
     def borrow(self) -> Iterator[Any]:

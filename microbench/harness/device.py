@@ -37,6 +37,8 @@ def _visible_uuids(driver: Any) -> list[str]:
             if visible is None
             else f"CUDA_VISIBLE_DEVICES is '{visible}': unset it, or name a GPU in `nvidia-smi -L`."
         )
+        if str(error) == "CUDA_ERROR_SYSTEM_NOT_READY":
+            remedy = "Cards on NVSwitches need nvidia-fabricmanager: check that it is running."
         raise UnusableError(f"The driver offers no GPU ({error}). {remedy}") from error
     # Before CUDA 13, only the second version of the call tells MIG slices apart.
     get_uuid = getattr(driver, "cuDeviceGetUuid_v2", driver.cuDeviceGetUuid)

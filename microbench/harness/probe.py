@@ -62,6 +62,11 @@ class Probe(ABC):
         """The rule by which this probe's kernels cannot take the case there. It is skipped."""
         return None
 
+    def lacking(self) -> str | None:
+        """For a probe that spans cards: what it needs and this machine lacks. Its cases come
+        last, so this is said before the others run."""
+        return None
+
     def is_sustained(self, axes: Axes) -> bool:
         """Whether the case holds a load for seconds. Such cases follow the short ones, since the
         clock stays down for a while afterwards."""

@@ -10,8 +10,9 @@ MOST_LINKS = 18
 # Fields of nvmlDeviceGetFieldValues.
 LINK_STATE, LINK_SPEED, COMMON_SPEED = 165, 164, 90
 UP = (1, 2)  # Active, or asleep to save power.
-SWITCH = 2  # Of nvmlIntNvLinkDeviceType_t.
-HIDDEN_SWITCH = "FFFFFFFF"  # The PCI domain of one that a virtual machine cannot see.
+GPU, SWITCH = 0, 2  # Of nvmlIntNvLinkDeviceType_t.
+HIDDEN = "FFFFFFFF"  # The PCI domain of a device that a virtual machine cannot see.
+UNKNOWN = "unknown"
 # Values of nvmlGpuTopologyLevel_t, as `nvidia-smi topo -m` writes them.
 PCIE_ROUTES = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
 
@@ -66,11 +67,17 @@ def _states(card: Telemetry) -> dict[int, bool]:
 
 
 def _far_end(card: Telemetry, link: int) -> str:
-    """A GPU's bus id, or "switch"."""
-    remote = card.nvlink("RemotePciInfo", link)
-    bus_id: str = remote.busId.upper() if remote else "unknown"
-    is_switch = card.nvlink("RemoteDeviceType", link) == SWITCH or bus_id.startswith(HIDDEN_SWITCH)
-    return "switch" if is_switch else bus_id
+    """A GPU's bus id, "switch" or UNKNOWN."""
+    kind, remote = card.nvlink("RemoteDeviceType", link), card.nvlink("RemotePciInfo", link)
+    try:
+        bus_id: str = remote.busId.upper() if remote else UNKNOWN
+    except UnicodeDecodeError:  # NVML may leave the id of a hidden device empty, or unset.
+        bus_id = ""
+    if kind == SWITCH:
+        return "switch"
+    if not bus_id or bus_id.startswith(HIDDEN):
+        return UNKNOWN if kind == GPU else "switch"
+    return bus_id
 
 
 def _count(card: Telemetry, counters: Counters, links: list[int]) -> int | None:

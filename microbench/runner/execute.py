@@ -194,6 +194,8 @@ def _finish(
         run = folder.read(path)
         cases, device, sampling = run.unfinished, supervisor.device, run.info.config.sampling
         if parent.lists(path):  # Cases that span the cards wait until each has finished its own.
+            if shared and shared.cards > 1:
+                _say_what_is_lacking(cases, progress)
             cases = [case for case in cases if not all_probes()[case.probe].spans_cards]
             if not shared and cases != run.unfinished:
                 progress.say(f"For the cases between cards, resume {path.resolve().parent}.")
@@ -212,6 +214,14 @@ def _finish(
                     done = _run_in_turn(case, sampling, supervisor, builder, turns, rehearsed)
                 appender.append(done.result, done.arrays)
                 progress.end(done.result)
+
+
+def _say_what_is_lacking(cases: list[Case], progress: Progress) -> None:
+    probes = [all_probes()[name] for name in dict.fromkeys(case.probe for case in cases)]
+    lacking = {probe.name: probe.lacking() for probe in probes if probe.spans_cards}
+    for reason in filter(None, dict.fromkeys(lacking.values())):
+        names = ", ".join(name for name, own in lacking.items() if own == reason)
+        progress.say_once(f"To be skipped: {names}. Each {reason}", "yellow")
 
 
 def _run_in_turn(

@@ -121,7 +121,7 @@ class SharedResources:
     def __init__(self, cards: int) -> None:
         self.halt = threading.Event()
         self.turns = Turns(cards)
-        self._cards = cards
+        self.cards = cards
         self._lock = threading.Lock()
         self._builders: dict[str, SharedBuilder] = {}
         self._open = ExitStack()
@@ -131,7 +131,7 @@ class SharedResources:
             if self.halt.is_set():
                 raise KeyboardInterrupt
             if arch.target not in self._builders:
-                builder = new_builder(arch, kernels, self._cards)
+                builder = new_builder(arch, kernels, self.cards)
                 self._open.push(builder)
                 self._builders[arch.target] = SharedBuilder(builder)
             return self._builders[arch.target]

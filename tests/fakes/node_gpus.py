@@ -122,6 +122,10 @@ class CudaError(Exception):
         self.status = status
 
 
+class NcclError(CudaError):
+    pass
+
+
 class Array(FakeArray):
     def __array_finalize__(self, parent):
         self.gpu = getattr(parent, "gpu", None)
@@ -280,6 +284,7 @@ class Node:
             groupStart=lambda: setattr(self, "group", defaultdict(list)),
             groupEnd=self._end_group,
             get_version=lambda: 22809,
+            NcclError=NcclError,
             NCCL_FLOAT32=7,
             NCCL_SUM=0,
         )

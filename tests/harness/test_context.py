@@ -1,5 +1,6 @@
 """What reaches the driver when a kernel is launched."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -37,3 +38,19 @@ def test_a_launch_is_early_only_where_a_graph_can_hold_it(
     raw = SimpleNamespace(binary_version=target, kernel=SimpleNamespace(ptr=0))
     context.Function(raw, 0).launch_early(2, 32, [], cluster)
     assert given == expected
+
+
+def test_selecting_a_gpu_leaves_current_the_stream_that_was():
+    current = []
+
+    def stream(name):
+        made = SimpleNamespace(name=name, use=lambda: current.append(made))
+        return made
+
+    gpu = object.__new__(context.Gpu)
+    gpu.stream, gpu._selected = stream("ours"), nullcontext
+    gpu._cupy = SimpleNamespace(cuda=SimpleNamespace(get_current_stream=lambda: current[-1]))
+    stream("earlier").use()
+    with gpu.selected():
+        assert current[-1] is gpu.stream
+    assert current[-1].name == "earlier"

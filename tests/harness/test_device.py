@@ -193,3 +193,10 @@ def test_limits_are_confirmed_by_model(name, confirmed):
     facts = device.find("0", Driver(FIRST, name=name), TWO_CARDS)[1]
     found = (limits.dram(facts), limits.compute(facts, "bf16", 1500), limits.sm_per_clock(facts))
     assert {limit.confirmed for limit in found} == {confirmed}
+
+
+def test_a_board_whose_switches_are_not_ready_names_the_service():
+    driver = Driver(FIRST)
+    driver.cuInit = lambda flags: (SimpleNamespace(name="CUDA_ERROR_SYSTEM_NOT_READY"),)
+    with pytest.raises(UnusableError, match="nvidia-fabricmanager"):
+        device.find("0", driver, TWO_CARDS)

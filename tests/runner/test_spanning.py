@@ -64,6 +64,15 @@ def test_one_card_skips_them_and_says_why(cli, cards, tmp_path, wanted):
 
 
 @pytest.mark.slow
+def test_missing_nccl_is_said_once_before_any_case(cli, cards, options, monkeypatch):
+    monkeypatch.setattr("microbench.suites.link.nccl.absence", lambda: "needs NCCL")
+    cards(*"ab")
+    said = cli("run", "--device", "all", *options).stderr
+    notice = "To be skipped: link.all_reduce, link.all_gather. Each needs NCCL"
+    assert (said.count(notice), said.index(notice) < said.index("fake.step")) == (1, True)
+
+
+@pytest.mark.slow
 def test_a_hung_collective_costs_one_case_and_fails_the_node(cli, cards, options, monkeypatch):
     monkeypatch.setattr("microbench.runner.supervisor.ESTIMATE_MARGIN", 0)
     cards({"name": "a", "nccl": {"hang": "allReduce"}}, "b")

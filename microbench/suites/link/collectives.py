@@ -58,6 +58,9 @@ class Collective(LinkLoad):
         is_reversed = int(axes["smallest"]) > int(axes["largest"])
         return "smallest must not be above largest" if is_reversed else None
 
+    def lacking(self) -> str | None:
+        return nccl.absence()
+
     def bus_factor(self, ranks: int) -> float:
         return (ranks - 1) / ranks
 
@@ -76,6 +79,7 @@ class Collective(LinkLoad):
     def pattern(self, rank: Rank) -> tuple[int, ...]:
         """What tells `counter` the words that the rank should receive, but for the salt."""
 
+    @nccl.errors_explained()
     def transfer(self, axes: Axes, bench: Bench) -> None:
         library, count = nccl.library(), len(bench.ranks)
         every = (self.words(message, count) for message in _messages(axes))

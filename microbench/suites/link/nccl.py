@@ -1,6 +1,8 @@
 """NCCL, through CuPy's binding, with every rank in this process."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -8,9 +10,14 @@ from typing import Any
 from microbench.compiler import toolchain
 from microbench.core.outcomes import Skip
 
+SYSTEM_ERROR = 2  # ncclSystemError
+WHERE_TO_LOOK = "To see why, run it with NCCL_DEBUG=WARN NCCL_DEBUG_FILE=nccl.log."
+SMALL_SHARED_MEMORY = "In a container, /dev/shm is often too small: give Docker --shm-size=1g."
+
 
 @cache
-def library() -> Any:
+def absence() -> str | None:
+    """How to install NCCL, if it cannot be found."""
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
     try:
@@ -18,11 +25,29 @@ def library() -> Any:
     except DynamicLibNotFoundError:
         driver = toolchain.driver_cuda_version()
         extra = "nccl12" if driver and driver < (13, 0) else "nccl13"
-        raise Skip(f"needs NCCL: in microbench's checkout, pip install -e '.[{extra}]'") from None
+        return f"needs NCCL: in microbench's checkout, pip install -e '.[{extra}]'"
+    return None
+
+
+@cache
+def library() -> Any:
+    if reason := absence():
+        raise Skip(reason)
     nccl = import_module("cupy.cuda.nccl")
     if not nccl.available:
         raise Skip("needs a release of NCCL that CuPy can load")
     return nccl
+
+
+@contextmanager
+def errors_explained() -> Iterator[None]:
+    """NCCL's errors name no cause. They stay errors, so that the worker is replaced."""
+    error_of_nccl = library().NcclError
+    try:
+        yield
+    except error_of_nccl as error:
+        hints = [SMALL_SHARED_MEMORY] if error.status == SYSTEM_ERROR else []
+        raise RuntimeError(" ".join([f"{error}.", *hints, WHERE_TO_LOOK])) from error
 
 
 def version() -> str:

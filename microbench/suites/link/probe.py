@@ -19,9 +19,11 @@ from microbench.suites.link import data
 # A held stream takes only so many launches before the host has to wait for it.
 LONGEST_BATCH = 32
 SLOWEST_RATE = 1e9  # Bytes a second, for the watchdog, until something has been timed.
+READING_S = 1  # For the watchdog too: NVML is asked some hundreds of things about each card.
 
 
 def _wiring(bench: Bench) -> list[Wiring]:
+    bench.timer.extend_watchdog(READING_S * len(bench.ranks))
     return wiring.read([rank.gpu.telemetry for rank in bench.ranks])
 
 

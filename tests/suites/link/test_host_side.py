@@ -1,3 +1,6 @@
+import ctypes
+
+import pynvml
 import pytest
 from cuda import pathfinder
 from msgspec.structs import replace
@@ -46,6 +49,27 @@ def test_routes_are_those_of_nvidia_smi():
     assert route_names(pairs)[0] == "X NV12 NODE NODE SYS SYS"
     assert route_names(pairs, chosen=[5, 0, 4])[0] == "X SYS NV12"
     assert route_names(cards(RTX_5090, 3, pcie_switch=lambda n: n // 2))[0] == "X PIX NODE"
+
+
+@pytest.mark.parametrize("bus_id", [b"FFFFFFFF:FF:FF.0", b"", b"\xa5\x01"])
+@pytest.mark.parametrize(("kind", "route"), [(2, "NV18"), (0xFF, "NV18"), (0, "NODE")])
+def test_a_far_end_that_is_hidden_is_a_switch_unless_it_is_a_gpu(monkeypatch, bus_id, kind, route):
+    hidden = pynvml.nvmlPciInfo_t()
+    offset = pynvml.nvmlPciInfo_t.busId.offset
+    ctypes.memmove(ctypes.addressof(hidden) + offset, bus_id, len(bus_id))
+    monkeypatch.setattr(node_gpus.Nvml, "nvmlDeviceGetNvLinkRemotePciInfo", lambda *_: hidden)
+    monkeypatch.setattr(node_gpus.Nvml, "nvmlDeviceGetNvLinkRemoteDeviceType", lambda *_: kind)
+    assert route_names(switched(2))[0] == f"X {route}"
+
+
+def test_an_error_of_nccl_says_where_to_look(measure):
+    def refuse(kind):
+        raise node_gpus.NcclError(2)
+
+    node = Node(switched(2))
+    node.on_collective = refuse
+    with pytest.raises(RuntimeError, match=r"/dev/shm.*NCCL_DEBUG_FILE"):
+        measure(node, "link.all_reduce", smallest=8, largest=8)
 
 
 def test_every_pair_gets_its_own_rate_route_and_limit(measure):
@@ -156,6 +180,7 @@ def test_without_nccl_a_collective_names_the_extra(monkeypatch):
         raise pathfinder.DynamicLibNotFoundError(name)
 
     monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", absent)
+    monkeypatch.setattr(nccl, "absence", nccl.absence.__wrapped__)
     with pytest.raises(Skip, match=r"needs NCCL.*\[nccl1[23]\]"):
         nccl.library.__wrapped__()
 

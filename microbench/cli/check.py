@@ -56,5 +56,5 @@ def command(sources: tuple[str, ...], expect: int | None, format: str, everythin
     if failing or any(each.outcome == "fail" for each in healths):
         raise click.exceptions.Exit(1)
     is_incomplete = any(each.verdict.outcome == "incomplete" for each in nodes)
-    if unread or is_incomplete or any(each.unfinished for each in healths):
+    if unread or is_incomplete or any(each.acceptance == "incomplete" for each in healths):
         raise click.exceptions.Exit(UsageError.exit_code)

@@ -7,7 +7,7 @@ import click
 from microbench.cli import check, options
 from microbench.core.errors import UsageError
 from microbench.health import check as health
-from microbench.report.health import STYLES, show
+from microbench.report.health import STYLES, card_line, show
 from microbench.report.tables import printable, stdout
 from microbench.results.source import Source
 
@@ -31,9 +31,8 @@ def accepts_card(source: Source) -> bool:
         options.warn(str(nothing_to_check))
         return _incomplete(source.name)
     show([card])
-    line = f"{card.outcome.upper()}  {card.name}: one {card.device}."
-    stdout().print(printable(line), style=STYLES[card.outcome], soft_wrap=True)
-    return card.outcome != "fail"
+    stdout().print(card_line(card), style=STYLES[card.acceptance], soft_wrap=True)
+    return card.acceptance in ("pass", "warn")
 
 
 def _incomplete(name: str) -> bool:

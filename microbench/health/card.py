@@ -59,6 +59,7 @@ class RunSummary(NamedTuple):
     unfinished: int
     layout: str  # The SMs of each GPC.
     links: LinkCheck | None  # If this run holds its node's cases between cards.
+    to_accept: bool  # Whether its config asked for a verdict.
 
 
 def of_run(whole: Run) -> RunSummary:
@@ -89,6 +90,7 @@ def of_run(whole: Run) -> RunSummary:
         unfinished=len(whole.unfinished),
         layout=next(layouts, ""),
         links=between_cards,
+        to_accept=run.info.config.verdict,
     )
 
 

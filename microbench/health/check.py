@@ -96,6 +96,7 @@ def _assessment(
         card_id=card.device.card_id,
         not_checked=[*evidence.not_checked(card.evidence), *_not_checked(card, set(tests))],
         unfinished=card.unfinished,
+        skipped=card.endurance.skipped if card.to_accept else [],
     )
 
 

@@ -13,15 +13,18 @@ from microbench.results.folder import Run
 class Endurance(NamedTuple):
     verdicts: list[Verdict]
     untested: list[str]  # What the suites say that the run leaves open.
+    skipped: list[str]  # The probes of this kind that were planned, and never ran.
     cards_at_once: int  # The most cards that ran one case together, or 0 if it has no such case.
 
 
 def of_run(run: Run) -> Endurance:
     untested = [suite.untested for suite in registry.suites().values() if suite.untested]
     together = (case.details.get(CARDS_AT_ONCE) for case in run.cases if case.status != "skipped")
+    skipped = list(_skipped(run))
     return Endurance(
-        [*_verdicts(run), *_skipped(run)],
+        [*_verdicts(run), *skipped],
         [text for said in untested for text in said(run)],
+        [each.key for each in skipped],
         max((count for count in together if isinstance(count, int)), default=0),
     )
 

@@ -20,11 +20,20 @@ def apart(run: Run) -> tuple[Run, LinkCheck | None]:
     judge = next((each.check_links for each in suites if each and each.check_links), None)
     found: LinkCheck = pkgutil.resolve_name(judge)(run) if judge else LinkCheck()
     found.cards = spanning[0].cards
+    skipped: dict[str, list[str]] = {}
     for case in spanning:
         if case.status == "failed":
             found.verdicts.append(Verdict(case.id, "fail", against=case.reason, kind="case"))
         elif case.status == "skipped":
-            found.not_checked.append(f"{case.probe}, which {case.reason}")
+            skipped.setdefault(case.reason, []).append(case.probe)
+    for reason, probes in skipped.items():
+        if run.info.config.verdict:
+            found.skipped += probes
+            found.verdicts.append(
+                Verdict(", ".join(probes), "warn", against=f"skipped: {reason}", kind="link")
+            )
+        else:
+            found.not_checked += [f"{probe}, which {reason}" for probe in probes]
     return replace(run, cases=[case for case in run.cases if not case.cards]), found
 
 

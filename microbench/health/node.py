@@ -14,7 +14,14 @@ from microbench.core.errors import UsageError
 from microbench.core.records import Device
 from microbench.health import links
 from microbench.health.card import RunSummary
-from microbench.health.verdict import OUTCOMES, Assessment, LinkCheck, NodeOutcome, NodeVerdict
+from microbench.health.verdict import (
+    OUTCOMES,
+    Assessment,
+    LinkCheck,
+    NodeOutcome,
+    NodeVerdict,
+    Outcome,
+)
 from microbench.results import folder
 from microbench.results.run_sets import Named, Unread
 
@@ -25,6 +32,8 @@ _GPU_NAME = re.compile(r"(.+-)?gpu\d+(-\d+)?", re.IGNORECASE)
 LINKS = "the links between cards, which `run --suite link --device all` measures"
 TOGETHER = "a soak of all the cards at once"
 COUNT = "the number of cards, which --expect N tests"
+# Machines are built with eight, and one that falls off the bus may leave no trace in NVML.
+ONE_SHORT = 7
 
 
 class Member(NamedTuple):
@@ -52,7 +61,7 @@ def assess(
     """`recorded` has the folders that `run` wrote for nodes, and what each of them lacks. `missing`
     has their cards that CUDA did not offer."""
     devices, result_of = {c.name: c.device for c in cards}, {each.name: each for each in results}
-    together = {c.name: c.endurance.cards_at_once for c in cards}
+    summaries = {card.name: card for card in cards}
     folders = _folders(named, recorded, expected is not None)
     checks = {card.name: card.links for card in cards if card.links}
     folders |= _joined_by_links(named, folders, checks, devices)
@@ -63,12 +72,12 @@ def assess(
             for run in folders[path]
         ]
         members += [Member(each.name, None, each) for each in recorded.get(path, ())]
-        at_once = min((together.get(each.name, 0) for each in members), default=0)
+        runs = [summaries[each.name] for each in members if each.name in summaries]
         # After a card has joined on a resume, the links of more cards were measured afresh.
         held = [checks[run.name] for run in folders[path] if run.name in checks]
         between = max(held, key=lambda each: len(each.cards), default=None)
         counted = list(_counted(members))
-        nodes.append(_node(name, counted, expected, at_once, missing.get(path, []), between))
+        nodes.append(_node(name, counted, expected, runs, missing.get(path, []), between))
     return nodes
 
 
@@ -140,7 +149,7 @@ def _node(
     name: str,
     members: list[Member],
     expected: int | None,
-    at_once: int,
+    summaries: list[RunSummary],
     missing: list[str],
     between: LinkCheck | None,
 ) -> Node:
@@ -149,23 +158,35 @@ def _node(
     runs = {
         each.device.card_id: each.name for each in members if each.device and not each.not_counted
     }
-    outcomes = [each.outcome for each in (*checked, between) if each]
-    outcome: NodeOutcome = max(outcomes, key=OUTCOMES.index, default="pass")
+    at_once = min((each.endurance.cards_at_once for each in summaries), default=0)
+    to_accept = any(each.to_accept for each in summaries)
+    warnings = list(_doubts(cards, expected, at_once)) if to_accept else []
+    judged = [each for each in (*checked, between) if each]
+    outcomes: list[Outcome] = [each.outcome for each in judged]
+    outcome: NodeOutcome = max([*outcomes, "warn" if warnings else "pass"], key=OUTCOMES.index)
     left_out = [run for card, run in runs.items() if between and card not in between.cards]
     is_whole = len(checked) == len(members) > 0 and not any(each.unfinished for each in checked)
     if missing or (expected and cards < expected):
         outcome = "fail"
-    elif outcome != "fail" and (left_out or not is_whole):
+    elif outcome != "fail" and (left_out or not is_whole or any(each.skipped for each in judged)):
         outcome = "incomplete"
     not_checked = list(between.not_checked) if between else [LINKS] if cards != 1 else []
     if left_out:
         not_checked.append(f"the links of {', '.join(left_out)}")
-    if at_once < max(1, cards):
+    if at_once < max(1, cards) or len(summaries) < len(members):
         not_checked.append(TOGETHER)
     if not expected:
         not_checked.append(COUNT)
     named = links.named(between, runs) if between else None
-    return Node(NodeVerdict(name, outcome, cards, expected, not_checked, missing, named), members)
+    verdict = NodeVerdict(name, outcome, cards, expected, not_checked, missing, named, warnings)
+    return Node(verdict, members)
+
+
+def _doubts(cards: int, expected: int | None, at_once: int) -> Iterator[str]:
+    if cards == ONE_SHORT and not expected:
+        yield f"Is one of {cards + 1} cards missing? If {cards} is right, give --expect {cards}."
+    if 0 < at_once < cards:
+        yield "The cards were not all soaked at once."
 
 
 def with_nodes(cards: Iterable[Assessment], nodes: Iterable[Node]) -> list[Assessment]:

@@ -46,6 +46,7 @@ class LinkCheck(Struct):
     verdicts: list[Verdict] = []
     notes: list[str] = []
     not_checked: list[str] = []
+    skipped: list[str] = []  # As in Assessment.
 
     @property
     def outcome(self) -> Outcome:
@@ -71,6 +72,7 @@ class NodeVerdict(Struct):
     not_checked: list[str]
     missing: list[str] = []  # A sentence for each card that NVML lists and CUDA does not offer.
     links: LinkCheck | None = None
+    warnings: list[str] = []  # Of the node as a whole, in a run that was to accept it.
 
 
 class Assessment(Struct):
@@ -83,7 +85,14 @@ class Assessment(Struct):
     card_id: str = ""
     not_checked: list[str] = []
     unfinished: int = 0  # The cases that have yet to run.
+    # The probes that a run which was to accept the card depends on, and had to skip.
+    skipped: list[str] = []
     node: NodeVerdict | None = None
+
+    @property
+    def acceptance(self) -> NodeOutcome:
+        is_lacking = self.outcome != "fail" and (self.unfinished or self.skipped)
+        return "incomplete" if is_lacking else self.outcome
 
     @property
     def troubles(self) -> list[Verdict]:

@@ -4,13 +4,15 @@ import pkgutil
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from microbench.core import registry
 from microbench.core.declarations import Suite
 from microbench.core.errors import UsageError
 from microbench.core.ratings import is_rating
 from microbench.core.units import quantity
-from microbench.health import card, check
-from microbench.health.verdict import Assessment
+from microbench.health import card, check, links
+from microbench.health.verdict import OUTCOMES, Assessment
 from microbench.report.health import trouble
 from microbench.report.tables import Shown, Table
 from microbench.results.source import Finding, Source
@@ -84,12 +86,23 @@ def _leads(finding: Finding) -> bool:
 
 
 def health(source: Source) -> Assessment | None:
-    """What `check` says of this run alone, if anything in it can be checked."""
+    """What `check` says of this run alone, if anything in it can be checked. The run that holds
+    its node's links is judged with them, since its figures and charts include them."""
     summary = card.of_source(source) if source.run else None
     if not isinstance(summary, card.RunSummary):
         return None
     (assessed,) = check.of_cards([summary])
-    return assessed if isinstance(assessed, Assessment) else None
+    if not isinstance(assessed, Assessment):
+        return None
+    if not summary.links:
+        return assessed
+    between = links.named(summary.links, {})
+    return structs.replace(
+        assessed,
+        outcome=max(assessed.outcome, between.outcome, key=OUTCOMES.index),
+        verdicts=[*assessed.verdicts, *between.verdicts],
+        not_checked=[*between.not_checked, *assessed.not_checked],
+    )
 
 
 def _title(key: str) -> str:

@@ -168,10 +168,23 @@ def node_line(node: Node) -> str:
     links = ""
     if verdict.links:
         worst = f" ({_worst_result(verdict.links)})" if verdict.links.troubles else ""
-        links = f" Links: {verdict.links.outcome}{worst}."
-    return printable(
+        partly = ", as far as they were checked" if verdict.links.not_checked else ""
+        links = f" Links: {verdict.links.outcome}{worst or partly}."
+    line = (
         f"{verdict.outcome.upper()}  node {verdict.name}: {found}{hidden}{expected}.{runs}{links}"
     )
+    return printable(" ".join([line, *_skipped(checked), *verdict.warnings]))
+
+
+def card_line(card: Assessment) -> str:
+    """The verdict of a card that is no part of a node."""
+    line = f"{card.acceptance.upper()}  {card.name}: one {card.device}."
+    return printable(" ".join([line, *_skipped([card])]))
+
+
+def _skipped(cards: Iterable[Assessment]) -> list[str]:
+    probes = dict.fromkeys(probe for card in cards for probe in card.skipped)
+    return [f"Skipped: {', '.join(probes)}."] if probes else []
 
 
 def _node_verdicts(console: Console, nodes: Sequence[Node], in_full: bool) -> None:

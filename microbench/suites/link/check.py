@@ -27,8 +27,11 @@ class Rule(NamedTuple):
 
 
 NVLINK_COPY = Rule(0.78, 0.10, 0.20)
-PCIE_COPY = Rule(0.75, 0.25, 0.50)
+PCIE_COPY = Rule(0.75, 0.25, 0.50)  # Through PCIe switches alone.
+# Processors differ in what they pass on, and a virtual machine may show two sockets as one.
+PROCESSOR_COPY = Rule(0.65, 0.35, 0.65)
 INDIRECT_COPY = Rule(0.50, 0.35, 0.60)  # Between sockets, or through the host's memory.
+DIRECT_COPIES = {"PIX": PCIE_COPY, "PXB": PCIE_COPY, "PHB": PROCESSOR_COPY, "NODE": PROCESSOR_COPY}
 CITED = Rule(1, 0.15, 0.30)
 NVLINK_SHARES = {AllReduce: 0.65, AllGather: 0.55, AllToAll: 0.55}
 NVLINK_MARGINS = 0.25, 0.50
@@ -38,7 +41,6 @@ STAGED_SHARE, PCIE_MARGINS = 0.15, (0.50, 0.85)
 # Smaller transfers do not reach a link's rate.
 LEAST_COPY, LEAST_MESSAGE = 128 * MIB, 500 * MIB
 FEWEST_ALIKE = 4  # Pairs on one kind of route, for their median to be a measure.
-FASTER_THAN_PCIE = 130  # GB/s
 
 
 def check_links(run: Run) -> LinkCheck:
@@ -52,10 +54,9 @@ def check_links(run: Run) -> LinkCheck:
     ]
     copies, found = findings.pairs(run, "bandwidth"), LinkCheck()
     # A sandbox may hide from NVML the links that copies take.
-    is_hidden = any(card.worst.active is None for card in cards) or (
-        not any(card.is_listed for card in cards)
-        and any(each.value > FASTER_THAN_PCIE for each in copies)
-    )
+    took_nvlinks = any(each.value > _most_over_pcie(cards) for each in copies)
+    active = [state.active for card in cards for state in card.states]
+    is_hidden = None in active or (took_nvlinks and not any(active))
     if is_hidden:
         found.not_checked.append("the state and errors of NVLinks, which NVML does not give")
     else:
@@ -63,10 +64,17 @@ def check_links(run: Run) -> LinkCheck:
         found.notes += state_check.notes(cards)
         if any(card.active and card.worst.errors is None for card in cards):
             found.not_checked.append("the errors of NVLinks, which NVML does not give")
-    node = _Node(cards, is_hidden and any(each.value > FASTER_THAN_PCIE for each in copies))
+    node = _Node(cards, is_hidden and took_nvlinks)
     _judge_copies(copies, node, found)
     _judge_collectives(run, node, found)
     return found
+
+
+def _most_over_pcie(cards: Sequence[Card]) -> float:
+    """A virtual machine may be told of an older link than the real one."""
+    stated = (card.device.pcie_generation or 0 for card in cards)
+    generation = min(max(host_link.NEWEST_HOST_GENERATION, *stated), max(limits.PCIE_LANE))
+    return limits.PCIE_LANE[generation] * host_link.FULL_WIDTH
 
 
 class _Node:
@@ -140,8 +148,8 @@ def _judge_copies(copies: list[Reading], node: _Node, found: LinkCheck) -> None:
         found.pairs.append(pair)
         rule, limit = NVLINK_COPY, node.nvlinks_between(*ranks)
         if limit is None:
-            is_direct = pair.peer_access and pair.route not in ("SYS", "PCIe")
-            rule, limit = PCIE_COPY if is_direct else INDIRECT_COPY, node.pcie(*ranks)
+            rule = DIRECT_COPIES.get(pair.route, INDIRECT_COPY)
+            rule, limit = rule if pair.peer_access else INDIRECT_COPY, node.pcie(*ranks)
         alike[rule, limit.value, pair.route].append((pair, limit))
     for (rule, _, _), group in alike.items() if is_large else ():
         median = statistics.median(pair.rate for pair, _ in group)

@@ -60,7 +60,8 @@ def verdicts(cards: Sequence[Card]) -> Iterator[Verdict]:
 def _links_up(key: str, card: Card, cards: Sequence[Card]) -> Iterator[Verdict]:
     design, active = routes.design(card.device), card.active
     earlier = max(state.active or 0 for state in card.states)
-    others = max(each.active for each in cards if each.device.name == card.device.name)
+    namesakes = [each for each in cards if each.device.name == card.device.name]
+    others = max(each.active for each in namesakes)
     outcome: Outcome = "fail"
     if active < earlier:
         expected, against = earlier, "what it had earlier in the run"
@@ -69,7 +70,10 @@ def _links_up(key: str, card: Card, cards: Sequence[Card]) -> Iterator[Verdict]:
         if may_be_part_of_a_board(cards):
             outcome, against = "warn", f"{against}, unless this machine has only part of one"
     elif not active:
-        return  # It has no bridge, or no NVLinks.
+        # An odd card out has none to be bridged to. Two may have lost the bridge between them.
+        if not others or sum(not each.active for each in namesakes) == 1:
+            return
+        outcome, expected, against = "warn", others, "the bridge of another card here"
     elif active < others and not (design and active >= design.links):
         expected, against = others, "what another card here has"
     else:
@@ -86,6 +90,6 @@ def notes(cards: Sequence[Card]) -> Iterator[str]:
         first = card.states[0]
         if older := (first.recoveries or 0) - first.new_recoveries:
             yield f"{{{rank}}} counted {older} recoveries of an NVLink before this run"
-        same = (each for each in cards if each.device.name == card.device.name)
-        if not (card.active or card.is_on_board) and any(each.active for each in same):
+        same = [each.active for each in cards if each.device.name == card.device.name]
+        if not (card.active or card.is_on_board) and any(same) and same.count(0) == 1:
             yield f"{{{rank}}} has no active NVLink, and is taken to have no bridge"

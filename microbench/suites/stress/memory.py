@@ -6,7 +6,7 @@ from microbench.harness.bench import Bench
 from microbench.harness.probe import Axis, Probe
 from microbench.suites.stress import region
 from microbench.suites.stress.ecc import ErrorCounts
-from microbench.suites.stress.metrics import CORRECTED_ERRORS, TESTED
+from microbench.suites.stress.metrics import CORRECTED_ERRORS, OCCUPIED, TESTED
 from microbench.suites.stress.region import Pattern
 
 
@@ -19,7 +19,7 @@ class Memory(Probe):
 
     name = "stress.memory"
     axes = (Axis("patterns", (32,), most=10_000),)
-    metrics = (TESTED, CORRECTED_ERRORS)
+    metrics = (TESTED, OCCUPIED, CORRECTED_ERRORS)
 
     def kernels(self, axes: Axes, arch: Arch) -> list[Kernel]:
         return [region.WRITE, region.CHECK]
@@ -27,6 +27,7 @@ class Memory(Probe):
     def measure(self, axes: Axes, bench: Bench) -> None:
         count, errors = int(axes["patterns"]), ErrorCounts(bench)
         patterns = [Pattern(), *(Pattern.random(bench) for _ in range(count - 1))]
+        free = min(1, bench.gpu.free_bytes() / bench.device.memory_bytes)
         with region.claimed(bench) as memory:
             for pattern in patterns:
                 for each in (pattern, pattern.inverse):
@@ -46,4 +47,6 @@ class Memory(Probe):
                 2 * count * memory.words,
             )
             bench.record(TESTED.key, [memory.bytes], TESTED.unit)
+        if not bench.device.integrated:  # Its host always holds some.
+            bench.record(OCCUPIED.key, [round(100 * (1 - free), 1)], OCCUPIED.unit)
         errors.record()

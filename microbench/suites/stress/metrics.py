@@ -17,6 +17,8 @@ def _bounded(key: str, title: str, unit: str, warn: float, fail: float) -> Metri
 
 
 TESTED = undirected("tested", "Memory tested", "bytes")
+# What another process holds cannot be tested, and says nothing against the card.
+OCCUPIED = _bounded("occupied", "Memory that was in use, and so not tested", "%", 20, 100)
 # A stray one does no harm. A bit that is stuck is corrected in pass after pass.
 CORRECTED_ERRORS = _bounded("corrected_errors", "New corrected ECC errors", "count", 0, 20)
 RATE = compute_rate("rate", "Soak rate, once warm", "TFLOP/s", comparable_on=("seconds",))

@@ -22,6 +22,7 @@ from tests.suites.link.test_host_side import A100, COLLECTIVES, switched
 
 H100_PCIE = replace(H100, name="NVIDIA H100 PCIe")
 B200 = replace(B200, memory_bytes=180 * 10**9)
+GB200 = replace(B200, name="NVIDIA GB200", c2c=True)
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def write_node(measure, tmp_path, monkeypatch):
     monkeypatch.setattr(check, "LEAST_MESSAGE", KIB)
     monkeypatch.setattr(peer, "HOPS", 2)
 
-    def write(node, probes=("link.peer", "link.all_reduce"), more=()):
+    def write(node, probes=("link.peer", "link.all_reduce"), more=(), to_accept=False):
         node.latency_s, path = 0, tmp_path / "n"
         monkeypatch.setattr("tests.fakes.node_gpus.LAUNCH_S", 0)
         results = [measure(node, "link.state")]
@@ -39,7 +40,8 @@ def write_node(measure, tmp_path, monkeypatch):
         results += [replace(each, cards=results[0].cards) for each in more]
         holder, *peers = [card.device for card in node.cards]
         run = write_run(path / "gpu0", results, holder)
-        folder.write_info(run.path, replace(run.info, peers=peers))
+        config = replace(run.info.config, verdict=to_accept)
+        folder.write_info(run.path, replace(run.info, peers=peers, config=config))
         for number, device in enumerate(peers, start=1):
             skipped = [CaseResult.of(each, "skipped", spanning.ELSEWHERE) for each in results]
             write_run(path / f"gpu{number}", skipped, device)
@@ -91,6 +93,14 @@ HEALTHY = {
     ),
     "no peer access": lambda: Node(cards(RTX_5090, 4), 22, 8, peer_access=False),
     "NVLinks that NVML is not told of": lambda: Node(cards(H100, 8), 372, 470),
+    "a board of four that NVML is not told of": lambda: Node(cards(H100, 4), 125, 330),
+    "NVLinks that NVML takes to be down": lambda: Node(cards(H100, 2, lambda _: [None] * 18), 372),
+    "eight B200s that reduce in a ring": lambda: Node(switched(8, B200, link_mbps=53125), 760, 682),
+    "GB200s": lambda: Node(switched(4, GB200, link_mbps=53125), 760, 680),
+    "two cards of eight": lambda: Node(switched(2), 372, 320),
+    "two sockets that a virtual machine shows as one": lambda: Node(
+        cards(RTX_PRO_6000, 5), 0, 22, between(5, lambda a, b: 39 if 4 in (a, b) else 56)
+    ),
 }
 
 
@@ -98,6 +108,7 @@ HEALTHY = {
 def test_a_healthy_node_passes_though_only_its_links_were_planned(cli, write_node, node):
     done = cli("check", write_node(node()))
     assert verdict(done) == (0, "PASS")
+    assert done.stdout.endswith("Links: pass, as far as they were checked.\n")
     not_checked = done.stdout.partition("Not checked:")[2]
     assert "link.all_gather with messages" in not_checked
     assert "no result in this run: attention" in not_checked
@@ -158,8 +169,19 @@ def test_a_fault_fails_the_node_and_no_card_and_is_named(cli, write_node, node, 
         lambda: Node(board(2), 130, 110),
         lambda: Node(cards(H100, 4), 50, 25),
         lambda: Node(switched(8), bus_rate=366),
+        lambda: Node(
+            with_link_down(bridged(4), *((n, link) for n in (2, 3) for link in range(12))),
+            *(0, 22, between(4, lambda a, b: 256 if a + b == 1 else 50)),
+        ),
+        lambda: Node(cards(RTX_PRO_6000, 2), 20, 20),
     ],
-    ids=["part of a board", "NVLink turned off", "no reduction in the switches"],
+    ids=[
+        "part of a board",
+        "NVLink turned off",
+        "no reduction in the switches",
+        "one pair has no bridge",
+        "a slow processor",
+    ],
 )
 def test_what_may_be_by_design_warns(cli, write_node, node):
     assert verdict(cli("check", write_node(node()))) == (0, "WARN")
@@ -189,6 +211,21 @@ def test_a_case_with_no_number_is_named(cli, write_node, status, expected):
     case = CaseResult.of(Case(probe="link.all_to_all", axes={}), status, "needs {luck}")
     done = cli("check", write_node(Node(switched(2)), more=[case]))
     assert (verdict(done), done.stdout.count("needs {luck}")) == (expected, 1)
+
+
+def test_a_node_is_not_accepted_without_nccl(cli, write_node):
+    absent = [CaseResult.of(Case(probe=p, axes={}), "skipped", "needs NCCL") for p in COLLECTIVES]
+    path = write_node(Node(switched(2)), ["link.peer"], absent, to_accept=True)
+    done = cli("check", path)
+    assert verdict(done) == (2, "INCOMPLETE")
+    assert "link.all_to_all: skipped: needs NCCL" in done.stdout.splitlines()[-1]
+    assert "Health: WARN" in cli("show", path / "gpu0").stdout
+
+
+def test_the_run_that_holds_the_links_does_not_pass_while_they_fail(cli, write_node):
+    path = write_node(Node(with_link_down(switched(2), (1, 5)), 360))
+    said = " ".join(cli("show", path / "gpu0").stdout.split())
+    assert re.search(r"Health: FAIL\. .* The worst: rank 1 active NVLinks 17, not 18", said)
 
 
 def test_the_state_of_links_alone_is_no_pass(cli, write_node):

@@ -7,6 +7,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from microbench.cli import verdict
 from microbench.core import arch, limits, registry
 from microbench.core.health_rules import CARDS_AT_ONCE
 from microbench.harness.telemetry import MemoryErrors
@@ -39,7 +40,7 @@ def slowed(start, end, speed):
 @pytest.fixture
 def card(monkeypatch):
     def soaked(path, script=None, soak=Soak, seconds=180, at_once=1, device=SMALL, **axes):
-        memory = measure(monkeypatch, Memory, patterns=1)
+        memory = measure(monkeypatch, Memory, device=device, patterns=1)
         bench = measure(monkeypatch, soak, script, seconds=seconds, **axes)
         bench.result.details[CARDS_AT_ONCE] = at_once
         results = [DRAM, memory.result, bench.result]
@@ -96,6 +97,41 @@ def test_a_soak_that_was_planned_and_skipped_warns(cli, card, tmp_path):
     code, (run,) = checked(cli, card(tmp_path / "run", chunks=0).path)
     assert (code, run["outcome"]) == (0, "warn")
     assert "a soak under load, which was skipped" in run["not_checked"]
+
+
+def to_accept(run):
+    folder.write_info(run.path, replace(run.info, config=replace(run.info.config, verdict=True)))
+    return run.path
+
+
+def test_a_card_that_was_to_be_accepted_is_not_without_its_soak(cli, card, tmp_path, capsys):
+    path = to_accept(card(tmp_path / "n/gpu0", chunks=0))
+    assert not verdict.accepts_card(sources.resolve(path))
+    assert re.match("INCOMPLETE .* Skipped: stress.soak", capsys.readouterr().out.splitlines()[-1])
+    assert cli("check", path).exit_code == 2
+    to_accept(card(tmp_path / "n/gpu1"))
+    assert "\nINCOMPLETE  node" in cli("check", path.parent).stdout
+
+
+def test_memory_that_another_process_holds_warns(cli, card, tmp_path):
+    code, (run,) = checked(cli, card(tmp_path / "run", device=H100).path)
+    troubles = [each["key"] for each in run["verdicts"] if each["outcome"] != "pass"]
+    assert (code, troubles) == (0, ["stress.memory.occupied"])
+
+
+@pytest.mark.parametrize(
+    ("count", "at_once", "options", "expected"),
+    [
+        (7, 7, [], "WARN .* give --expect 7"),
+        (7, 7, ["--expect", 7], "PASS"),
+        (2, 1, [], "WARN .* not all soaked at once"),
+    ],
+)
+def test_what_is_doubtful_in_a_whole_node_warns(cli, tmp_path, count, at_once, options, expected):
+    together = replace(DRAM, details={CARDS_AT_ONCE: at_once})
+    for n in range(count):
+        to_accept(write_run(tmp_path / f"n/gpu{n}", [together], replace(H100, card_id=str(n))))
+    assert re.match(expected, cli("check", tmp_path / "n", *options).stdout.splitlines()[-1])
 
 
 def test_the_advice_speaks_only_of_a_card_that_made_no_error(node):

@@ -114,6 +114,48 @@ def test_a_healthy_node_passes_though_only_its_links_were_planned(cli, write_nod
     assert "no result in this run: attention" in not_checked
 
 
+L40S = replace(RTX_PRO_6000, name="NVIDIA L40S")
+H200_NVL = replace(H100, name="NVIDIA H200 NVL")
+
+
+def over_pcie_4(listed):
+    for each in listed:
+        each.device = replace(each.device, pcie_generation=4)
+    return listed
+
+
+def by_socket(near, far):
+    return between(8, lambda a, b: near if a // 4 == b // 4 else far)
+
+
+EIGHT = {
+    "H200": lambda: Node(switched(8, replace(H100, name="NVIDIA H200")), 396, 473),
+    "RTX PRO 6000": lambda: Node(
+        cards(RTX_PRO_6000, 8, socket=lambda n: n // 4), 0, 22, by_socket(54, 39)
+    ),
+    "L40S": lambda: Node(
+        over_pcie_4(cards(L40S, 8, socket=lambda n: n // 4)), 0, 9, by_socket(21, 17)
+    ),
+    "H200 NVL, bridged in fours": lambda: Node(
+        cards(
+            H200_NVL,
+            8,
+            lambda own: [n for n in range(8) if n != own and n // 4 == own // 4] * 6,
+            socket=lambda n: n // 4,
+        ),
+        *(0, 30, by_socket(130, 40)),
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("node", EIGHT.values(), ids=EIGHT)
+def test_eight_healthy_cards_pass_every_test_of_their_links(cli, write_node, node):
+    done = cli("check", write_node(node(), ["link.peer", *COLLECTIVES]))
+    assert done.stdout.endswith("Links: pass.\n")
+    assert verdict(done) == (0, "PASS")
+
+
 def with_link_down(listed, *ends):
     for number, link in ends:
         listed[number].links[link] = None

@@ -42,6 +42,7 @@ OPERATIONS = {
     "selp": _select,
     **{f"setp.{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **dict.fromkeys(("mov", "cvt.u64", "cvta.param", "ld.param"), lambda value: value),
+    "cvt.u16": lambda value: value % 2**16,
     "cvt.u32": lambda value: value % 2**32,
     "shfl.sync.idx": lambda value, *_: first_lane(value),
 }

@@ -59,6 +59,7 @@ def keeps_proxy_fences(ptx):
         "stmatrix": "w",
         "cp.async.bulk.tensor.2d.global": "s",
     }
+    ptx = re.sub(r"(?s)red\.relaxed.*?retry:", "", ptx)  # The loader's pacing meets too.
     order = "".join(kinds[each] for each in re.findall("|".join(kinds), ptx))
     return bool(re.fullmatch("(l+fmr)+(m?w+fms)+", order))
 

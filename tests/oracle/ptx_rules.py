@@ -26,7 +26,7 @@ RULES = {
     "proxy fence before a TMA store": ("stmatrix", TMA, PROXY_FENCE),
     "wait for the kernel before": (
         r"mbarrier\.init",
-        rf"{TMA}|ld\.global",
+        rf"{TMA}|(ld|st|red)\.(relaxed\.gpu\.)?global",
         r"griddepcontrol\.wait",
     ),
     "fence after a barrier": (

@@ -82,9 +82,9 @@ def launch(ptx, tiling, maps, memory, sizes, clusters, late_loads=False):
 
     The first cluster that can move does, so an owner looks for sums before they have come.
     """
-    stores, warps = Counter(), []
+    warps = []
     for index in range(clusters):
-        cluster = Cluster(tiling, maps, memory, stores)
+        cluster = Cluster(tiling, maps, memory)
         warps += cluster.warps(ptx, sizes, clusters, index, late_loads)
     ready = dict.fromkeys(warps, lambda: True)
     while ready:
@@ -97,9 +97,8 @@ def launch(ptx, tiling, maps, memory, sizes, clusters, late_loads=False):
 
 
 class Cluster:
-    def __init__(self, tiling, maps, memory, stores):
-        """`stores` counts those of all clusters to global memory."""
-        self.tiling, self.maps, self.memory, self.stores = tiling, maps, memory, stores
+    def __init__(self, tiling, maps, memory):
+        self.tiling, self.maps, self.memory = tiling, maps, memory
         size = SHARED_START + tiling.kernel.shared_bytes
         self.shared = np.full((tiling.cluster, size), POISON, np.uint8)
         self.staging = np.full((tiling.cluster, size // 2), np.nan, np.float32)
@@ -129,8 +128,10 @@ class Cluster:
 
     def _warp(self, effects, registers, rank):
         """Yields, after each instruction that others can see, what tells whether it may go on."""
-        passed, warp = Counter(), registers["%tid.x"][0] // 32
+        passed, polled, warp = Counter(), [], registers["%tid.x"][0] // 32
         for opcode, names, operands in effects:
+            if opcode.startswith("ld.relaxed"):
+                polled.append((operands[-1][0] - lanes.PARTIALS) // 4)
             if opcode == "wait":
                 barrier, parity = self.barriers[operands[0]], operands[1]
                 yield lambda barrier=barrier, parity=parity: barrier.parity != parity
@@ -143,13 +144,18 @@ class Cluster:
             elif opcode == "vote.sync.any.pred":  # Whether to read the parts' sums again.
                 registers[names[0]] = int(np.any(operands[1]))
                 if registers[names[0]]:
-                    seen = self.stores.total()
-                    yield lambda seen=seen: self.stores.total() > seen
+                    yield self._changed(np.array(polled))
+                polled.clear()
             elif (results := self._results(opcode, operands, rank, warp)) is not None:
                 registers.update(zip(names, results, strict=False))
             elif not re.match(UNMODELLED, opcode):
                 self._execute(opcode, operands, rank)
                 yield lambda: True
+
+    def _changed(self, places):
+        words = self.memory["partials"]
+        seen = words[places].tobytes()
+        return lambda: words[places].tobytes() != seen
 
     def _results(self, opcode, operands, rank, warp):
         """Of an instruction that reads or writes data in registers. For any other, None."""
@@ -177,7 +183,6 @@ class Cluster:
             held, places = lanes.global_words(self.memory, operands[0], len(operands) - 1)
             for place, word in zip(places, operands[1:], strict=True):
                 held[place] = word
-            self.stores[opcode] += 1
             return []
         if opcode.startswith("tcgen05.ld.sync.aligned.16x256b"):
             (lane, column), columns = divmod(operands[-1], 1 << 16), 2 * len(operands[:-1])

@@ -58,23 +58,30 @@ class Cute(GemmBackend):
     axes = gemm_axes("cute", DTYPES, variants=(PORTABLE,))
     checked_by = {
         Feature.TCGEN05: "Not on sm_110a, which the DSL's assembler does not know. Descriptors and "
-        "scale layouts are CuTe's own. The sm_100a PTX of every build keeps our rules for fences, "
-        "and gives exact products of ragged shapes in a model written from the PTX ISA. The "
-        "sentryward verifier finds no fault in small builds, of one block and of a pair, for bf16 "
-        "and NVFP4, nor in one for each MX format, and, where torch is installed, proves the bf16 "
-        "ones equal to the product. We have no such proof with block scales. The race that it "
-        "reports in every second 64-column tile with block scales is not real: one thread issues "
-        "the copy of the scales and then the MMA, which the PTX ISA orders (9.7.16.6.2)",
+        "scale layouts are CuTe's own. The scheduler, the hand-over of a divided K's sums and the "
+        "swapped stores are the code that Hopper runs. The sm_100a PTX of every build keeps our "
+        "rules for fences. In a model written from the PTX ISA, it gives exact products of ragged "
+        "shapes, and of a K in parts and tails over two launches. The model has no weak memory "
+        "order, and leaves out the pacing of long products. The sentryward verifier finds no fault "
+        "in small builds, of one block and of a pair, for bf16 and NVFP4, nor in a swapped one or "
+        "one for each MX format, and, where torch is installed, proves the bf16 ones equal to the "
+        "product. It sees only full tiles with an undivided K, and we have no such proof with "
+        "block scales. The race that it reports in every second 64-column tile with block scales "
+        "is not real: one thread issues the copy of the scales and then the MMA, which the PTX ISA "
+        "orders (9.7.16.6.2)",
         Feature.FP4_K96: "The descriptors and the places of the scales equal CUTLASS's. The "
         "sm_103a PTX of every such build keeps our rules for fences, and gives exact products in "
-        "the same model, whether loads come early or late. The verifier has no K=96",
+        "the same model, whether loads come early or late, and with K in parts and tails. The "
+        "verifier has no K=96",
         Feature.MMA_SYNC_BLOCK_SCALED: "The same tiles and stages are exact on Hopper: bf16 as it "
-        "is, and NVFP4 with that one instruction replaced by software. For every build of every "
-        "dtype, the registers given to mma.sync make the exact product under CUTLASS's layouts; "
-        "which lanes a scale selector above 0 names is from the PTX ISA alone. The sentryward "
-        "verifier finds no race or deadlock in the sm_120a PTX of each NVFP4 build and of the "
-        "larger MXFP8 one. It cannot check that instruction's arithmetic, and is not run on the "
-        "other builds. A rule of our own checks the proxy fences",
+        "is, and NVFP4 with that one instruction replaced by software. In a model written from the "
+        "PTX ISA, the sm_120a PTX of each bf16 build gives exact products of ragged shapes, and of "
+        "a K in parts and tails over two launches. For every build of every dtype, the registers "
+        "given to mma.sync make the exact product under CUTLASS's layouts; which lanes a scale "
+        "selector above 0 names is from the PTX ISA alone. On full tiles with an undivided K, the "
+        "sentryward verifier finds no race or deadlock in the sm_120a PTX of each NVFP4 build and "
+        "of the larger MXFP8 one. It cannot check that instruction's arithmetic, and is not run on "
+        "the other builds. A rule of our own checks the proxy fences",
     }
 
     def invalid(self, axes: Axes) -> str | None:

@@ -30,10 +30,10 @@ def sizes(tiling, gemm, waves):
 
 def verifier_arguments(tiling, gemm):
     """For one cluster, whose tiles are all whole: the verifier follows no wait on global memory."""
-    maps = [
-        verifier.TensorMap(name.removesuffix("_edge"), layout)
-        for name, layout in tiled.maps(tiling, gemm).items()
-    ]
+    a, b = "ba" if tiling.swapped else "ab"  # The product's own names, which a reference uses.
+    objects = {"a": a, "a_edge": a, "b": b, "b_edge": b}
+    layouts = tiled.maps(tiling, gemm).items()
+    maps = [verifier.TensorMap(objects.get(name, name), layout) for name, layout in layouts]
     integers = map(np.uint32, sizes(tiling, gemm, Waves.of(tiling, gemm, 1)))
     alpha = [np.float32(1)] if tiling.scaled else []
     return [*maps[:5], *integers, np.zeros(1, np.uint32), *maps[5:], *alpha]

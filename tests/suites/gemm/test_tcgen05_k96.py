@@ -37,6 +37,7 @@ def test_only_fp4_on_sm_103_takes_k96_and_every_such_build_is_tested_here():
         return {each for d in dtypes for m in heights for each in raced(target, d, m) if each.k96}
 
     assert with_k96(SM_103) <= set(K96)
+    assert {each.dtype for each in with_k96(SM_103)} == {"mxfp4", "nvfp4"}
     assert with_k96(arch.parse("sm_100")) == set()
     assert [each.k96 for each in raced(SM_103, "nvfp4", 8192)] == [True, True]
 

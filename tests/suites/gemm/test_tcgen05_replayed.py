@@ -34,12 +34,12 @@ NARROWEST = tcgen05.Tcgen05(dtype="nvfp4", m=128, n=64, swapped=True)
 FEW_TOKENS = tcgen05.Tcgen05(dtype="bf16", m=128, n=16, swapped=True)
 UNSCALED_PAIR = tcgen05.Tcgen05(dtype="bf16", m=128, n=128, cluster_m=2)
 MXFP8, MXFP4 = (replace(WIDEST, dtype=dtype) for dtype in ("mxfp8", "mxfp4"))
-RELEASE = r"(?s)(tcgen05\.ld.*?wait::ld[^;]*;)(.*?mbarrier\.arrive\.shared.*?\$L__\w+:)"
+RELEASE = r"(?s)\A(.*?)(tcgen05\.ld.*?wait::ld[^;]*;)(.*?mbarrier\.arrive\.shared.*?\$L__\w+:)"
 FAULTS = {
     "B's scales for A": (WIDEST, r"(tcgen05\.mma.*)(\[%r\d+\]), (\[%r\d+\])", r"\1\3, \3"),
     "scales that reach one block": (WIDEST, r"(mov\.b16\s+%rs\d+), 3;", r"\1, 1;"),
     "one block's bytes expected": (WIDEST, *expecting_fewer(38912 // 2)),
-    "sums released before they are read": (WIDEST, RELEASE, r"\2 \1"),
+    "sums released before they are read": (WIDEST, RELEASE, r"\1\3 \2"),
     "mxfp8's scales exchanged": (MXFP8, r"(tcgen05\.mma.*)(\[%r\d+\]), (\[%r\d+\])", r"\1\3, \2"),
     "mxfp4's second scales not copied": (MXFP4, r"(?s)(tcgen05\.cp.*?)tcgen05\.cp.*?;", r"\1"),
     "sums that never start afresh": (NARROWEST, r"(tcgen05\.mma.*)%p\d+;", r"\g<1>1;"),
@@ -79,7 +79,7 @@ def test_a_leader_waits_for_a_block_that_has_nothing_to_load(ptx):
     unawaited, count = re.subn(r"mbarrier\.arrive\.shared::cluster[^;]*;", "", code, count=1)
     unawaited, stages = re.subn(r"(mbarrier\.init[^;]*), 2;", r"\1, 1;", unawaited)
     assert (count, stages) == (1, tiling.stages)
-    multiply(tiling, unawaited, replace(gemm, m=2 * tiling.m), resident=1, late_loads=True)
+    multiply(tiling, unawaited, gemm._replace(m=2 * tiling.m), resident=1, late_loads=True)
     with pytest.raises(AssertionError, match="deadlock"):
         multiply(tiling, unawaited, gemm, resident=1, late_loads=True)
 

@@ -28,7 +28,7 @@ from tests.fakes.probes import Work
 from tests.runner.test_resume import is_running, wait_until
 
 HOPPER = arch.parse("sm_90")
-KERNEL = wgmma.tilings(Gemm("bf16", 16, 64, 64), False)[0].kernel
+KERNEL = wgmma.tilings(Gemm("bf16", 16, 64, 64), False, cold=False)[0].kernel
 
 
 def build(kernel, cache=None):

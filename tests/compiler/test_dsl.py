@@ -21,14 +21,13 @@ from microbench.core.registry import all_probes
 from microbench.core.shipped import shipped
 from microbench.results import folder
 from microbench.runner import execute
-from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.tilings import wgmma
 from tests.fakes.devices import H100
 from tests.fakes.probes import Work
 from tests.runner.test_resume import is_running, wait_until
 
 HOPPER = arch.parse("sm_90")
-KERNEL = wgmma.tilings(Gemm("bf16", 16, 64, 64), False, cold=False)[0].kernel
+KERNEL = wgmma.Wgmma(dtype="bf16", m=64, n=64).kernel
 
 
 def build(kernel, cache=None):

@@ -25,13 +25,14 @@ def times(bench, axes):
     """Microseconds with dependent launch, and without."""
     gemm = Gemm.of(axes)
     copies = cold_copies(gemm.weight_bytes, bench.device.l2_bytes)
-    operands = Operands(bench, gemm, copies)
-    with Cute().candidates(operands, False) as candidates:
+    probe = Cute()
+    operands = Operands(bench, gemm, copies, probe.reorders_weights(axes, bench.device.arch))
+    with probe.candidates(operands, False) as candidates:
         operands.fill("normal")
         winner, _ = bench.timer.fastest([each.launch for each in candidates], copies)
         launch = candidates[winner].launch
         early = bench.timer.burst(launch, copies)
-        with mock.patch.object(context, "driver_can_launch_early", lambda: False):
+        with mock.patch.object(context, "driver_can_launch_early", return_value=False):
             plain = bench.timer.burst(launch, copies)
     return [1e6 * statistics.median(each.seconds) for each in (early, plain)]
 

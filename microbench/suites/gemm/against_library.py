@@ -15,6 +15,9 @@ from microbench.suites.gemm.model import WEIGHTS_ONLY, WIDTHS
 
 TITLE = "Our GEMM kernels against cuBLASLt"
 COLUMNS = ("ours", "geometric mean", "worst", "shapes", "cuBLASLt's", "worst at m×n×k")
+DEPENDENT_LAUNCH = (
+    "Ours use dependent launch, which saves up to 1 µs on Hopper: at most 3% from 30 µs up."
+)
 # A smaller layer is over so soon that launching it, and not reading it, sets the time.
 LARGE_LAYER = 32_000_000  # Weights.
 BATCH_EDGES = (0, 16, 32, 128, inf)
@@ -134,7 +137,7 @@ def tables(source: Source) -> Iterator[Shown]:
         for group in groups
         for part in (by_batch(group) if group.dtype == WEIGHTS_ONLY else [group])
     ]
-    legend = "Above 1, ours is faster."
+    legend = f"Above 1, ours is faster. {DEPENDENT_LAUNCH}"
     if any(group.dtype == WEIGHTS_ONLY for group in groups):
         legend += f" For {WEIGHTS_ONLY}, only cold layers of over 32 million weights count."
     if failed := sum(len(group.failed) for group in groups):

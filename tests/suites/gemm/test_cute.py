@@ -12,7 +12,7 @@ from microbench.core import arch
 from microbench.runner.plan import Plan, skip_reason
 from microbench.suites.gemm import cute, tiled
 from microbench.suites.gemm.model import Gemm
-from microbench.suites.gemm.tilings import mma_sync
+from microbench.suites.gemm.tilings import mma_sync, wgmma
 
 HOPPER = arch.parse("sm_90")
 TARGETS = [arch.parse(name) for name in ("90", "100", "120")]
@@ -29,6 +29,9 @@ def every_tiling(target):
     runs = [c for c in cases if not skip_reason(c, target, target.shared_per_block)]
     tiled_cases = [c for c in runs if c.probe == "gemm.cute" and c.axes["dtype"] != "nvfp4_bf16"]
     found = [t for case in tiled_cases for t in cute.tilings(case.axes, target)]
+    # The largest cluster, whose blocks fetch shares of B that are no whole repeat of the swizzle.
+    if target.has(arch.Feature.WGMMA):
+        found.append(wgmma.Wgmma(dtype="bf16", m=64, n=136, cluster_m=4, cluster_n=2, swapped=True))
     # A case builds only one tile of the emulation, and the preset's shapes do not reach them all.
     if any(getattr(each, "emulated", False) for each in found):
         found += mma_sync.builds("nvfp4", emulated=True)

@@ -12,7 +12,7 @@ from microbench.harness.context import Gpu
 from microbench.results import analysis, folder
 from microbench.runner.plan import ONE_CARD, kernels_of
 from microbench.runner.supervisor import Supervisor
-from microbench.suites.link import data
+from microbench.suites.link import data, nccl
 from tests.fakes import node_gpus
 from tests.fakes.runs import write_run
 
@@ -79,7 +79,7 @@ def test_one_card_as_two_ranks_copies_between_them_and_is_refused_by_nccl(tmp_pa
     with Supervisor(["0", "0"]) as twice:
         refused = measure(twice, "link.all_reduce", **SIZES)
         copies = measure(twice, "link.peer", transfer=256 * MIB)
-    assert (refused.status, "NcclError" in refused.reason) == ("failed", True)
+    assert (refused.status, nccl.WHERE_TO_LOOK in refused.reason) == ("failed", True)
     assert (copies.status, copies.reason) == ("ok", "")
     one_way, both = copies.metric("bandwidth").value, copies.metric("duplex").value
     assert_is_a_copy_in_dram(one_way, twice.device)

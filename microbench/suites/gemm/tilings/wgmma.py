@@ -16,7 +16,8 @@ MMA_M, MMA_K_BYTES, GROUP_THREADS = 64, 32, 128
 OPCODES = {"bf16": "HGMMA.{}.F32.BF16", "fp8": "QGMMA.{}.F32.E4M3.E4M3"}
 # The widest tile of each height that registers allow, without promoting and with.
 WIDEST = {64: (208, 192), 128: (256, 192), 192: (192, 112), 256: (160, 128)}
-CLUSTERS = ((1, 1), (2, 1), (1, 2), (4, 1))
+# Clusters leave SMs unused, so large ones pay only on tiles this low, which load the most.
+TALLEST = {(1, 1): 256, (2, 1): 256, (1, 2): 256, (4, 1): 128, (4, 2): 64}
 STAGGERED_FROM = 128 * 80  # Outputs. Fewer are stored too soon to be worth hiding.
 # Kernels are built before the GPU is known: so many for each of the H200 and H100 SXM, and of the
 # H100 PCIe and H20. Any other card chooses among these.
@@ -113,9 +114,9 @@ def _widths(rows: int, sharers: int, step: int, widest: int) -> set[int]:
 
 
 def _clusters(rows: int, m: int, swapped: bool) -> Iterator[tuple[int, int]]:
-    """Those in which no block or warpgroup is always idle. Four share only a few tokens."""
-    for down, across in CLUSTERS:
-        if rows > max(m * (down - 1), m - MMA_M) and (down <= 2 or (swapped and m <= 128)):
+    """Those in which no block or warpgroup is always idle. Four share only the tokens."""
+    for (down, across), tallest in TALLEST.items():
+        if rows > max(m * (down - 1), m - MMA_M) and m <= tallest and (down <= 2 or swapped):
             yield down, across
 
 
@@ -129,7 +130,7 @@ def shapes(gemm: Gemm, promote: bool) -> Iterator[Wgmma]:
             for n in sorted(_widths(b, across, step, widest[promote])):
                 wasteful = b <= n * (across - 1) or (n < 24 and b > 2 * n)
                 spills = promote and (m, n, down * across) == (256, 112, 1)
-                if not (wasteful or spills or n % (4 * down)):
+                if not (wasteful or spills):
                     yield build(n=n, cluster_m=down, cluster_n=across)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from microbench.core import arch
+from microbench.core import arch, registry
 from microbench.results.sources import resolve
 from microbench.runner.plan import Plan
 
@@ -29,6 +29,12 @@ def test_links_lead_somewhere_and_every_page_is_linked(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / target).exists()
     assert page.parent == ROOT or str(page.relative_to(ROOT)) in (ROOT / "README.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_probes_that_commands_name_exist(page):
+    named = set(re.findall(r"--probe ([a-z]+\.\w+)", page.read_text()))
+    assert named <= registry.all_probes().keys()
 
 
 def test_the_example_config_plans(tmp_path):

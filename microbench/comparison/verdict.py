@@ -70,12 +70,22 @@ def _bounded_by_dram(line: Line) -> bool:
 
 
 def _among_several(names: list[str], overview: list[Line]) -> list[str]:
-    won = {name: _won(overview, index) for index, name in enumerate(names)}
-    sentences = [
-        f"{name} leads the next best at {listed(_topics(lines, with_factors=True))}."
-        for name, lines in sorted(won.items(), key=lambda each: -len(each[1]))
-        if lines
-    ]
+    """A source with no figure in a row might lead it, so such rows get sentences of their own."""
+    whole = [line for line in overview if None not in line.figures]
+    partial = [line for line in overview if None in line.figures]
+    sentences = []
+    for lines, among in ((whole, ""), (partial, "Of those with a figure, ")):
+        leads = {name: _won(lines, index) for index, name in enumerate(names)}
+        sentences += [
+            f"{among}{name} leads the next best at {listed(_topics(own, with_factors=True))}."
+            for name, own in sorted(leads.items(), key=lambda each: -len(each[1]))
+            if own
+        ]
+        sentences += [f"{among}{tie}" for tie in _ties(names, lines)]
+    return sentences
+
+
+def _ties(names: list[str], overview: list[Line]) -> Iterator[str]:
     ties = defaultdict(list)
     for line in overview:
         if line.lead and line.lead.level:
@@ -84,10 +94,7 @@ def _among_several(names: list[str], overview: list[Line]) -> list[str]:
         ahead = any(len(line.values) > len(level) for line in lines)
         who = some([names[index] for index in level], MOST_NAMED + 1)
         state = "share the lead" if ahead else "are level"
-        sentences.append(f"{who} {state} at {listed(_topics(lines))}.")
-    if any(line.lead and None in line.figures for line in overview):
-        sentences.append("A lead is only over the sources that have a figure in that row.")
-    return sentences
+        yield f"{who} {state} at {listed(_topics(lines))}."
 
 
 def _of_pair(

@@ -20,13 +20,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from microbench.compiler import dsl_compiler
+from microbench.core import extras
 from microbench.core.outcomes import Failure, Skip
 from microbench.core.waiting import POLL_S
 
 PACKAGE, VERSION = "nvidia-cutlass-dsl", "4.9.0"
 ASSEMBLER_CUDA = (12, 9)  # Of the assembler that the DSL brings, whatever NVRTC is installed.
 LEAST_DRIVER = 575  # The first for that CUDA, and the oldest that NVIDIA supports the DSL on.
-REMEDY = "In microbench's checkout, run: pip install --upgrade -e '.[cute]'"
+REMEDY = extras.remedy("cute")
 TIMEOUT_S = 600
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from microbench.core import extras
 from microbench.core.arch import Arch
 from microbench.core.errors import UnusableError
 from microbench.core.outcomes import Failure
@@ -31,7 +32,7 @@ def driver_cuda_version() -> tuple[int, int] | None:
 def install_remedy() -> str:
     driver = driver_cuda_version()
     extra = "cu12" if driver and driver < (13, 0) else "cu13"
-    return f"In microbench's checkout, run: pip install --upgrade -e '.[{extra}]'"
+    return extras.remedy(extra)
 
 
 def _nvrtc(function: str, *arguments: Any) -> Any:

@@ -47,13 +47,13 @@ def shape(work: Work) -> Work:
 
 
 def fastest(found: Iterable[Timed]) -> dict[Work, Timed]:
-    """The best back end at each shape."""
+    """The best backend at each shape."""
     slowest_first = sorted(found, key=lambda each: each.time.value, reverse=True)
     return {shape(each.work): each for each in slowest_first}
 
 
 def cases(work: Work) -> list[Case]:
-    """One for each back end that might time this work. Axes that it leaves out are free."""
+    """One for each backend that might time this work. Axes that it leaves out are free."""
     axes: Axes
     if isinstance(work, Product):
         probes = [names.LIBRARY_GEMM, names.OWN_GEMM]

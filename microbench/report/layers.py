@@ -10,7 +10,7 @@ from microbench.prediction.model_run import CACHED_TOKENS
 from microbench.report.tables import Shown, Table
 from microbench.results.source import Source
 
-COLUMNS = ("batch", "layer", "times", "µs", "rate", "of roof", "best back end")
+COLUMNS = ("batch", "layer", "times", "µs", "rate", "of roof", "best backend")
 TOTAL = "Total: "
 MOST_ROWS, MOST_COLUMNS = 20, 9  # In brief.
 ROOF = (
@@ -55,12 +55,11 @@ def in_brief(source: Source) -> list[Shown]:
                 grid[name if side_by_side else f"{name}, {batch}"][column] = cell
     names = sorted(grid, key=lambda name: not name.startswith(TOTAL))
     rows = [(name, *(grid[name].get(column, "") for column in columns)) for name in names]
-    title = f"{found[0].title if found[0].model_run else 'Layers'}: µs on the best back end"
+    title = f"{found[0].title if found[0].model_run else 'Layers'}: µs on the best backend"
+    star = ", measured in another dtype, or without some layer" if found[0].model_run else ""
     applies = {
         "A total counts each layer as often as a step runs it.": names[0].startswith(TOTAL),
-        "* Emulated, measured in another dtype, or without some layer.": any(
-            cell.startswith("*") for row in rows for cell in row[1:]
-        ),
+        f"* Emulated{star}.": any(cell.startswith("*") for row in rows for cell in row[1:]),
     }
     legend = " ".join(sentence for sentence, applied in applies.items() if applied)
     return [Shown(title, Table(("layer", *columns), rows, list(columns)), legend)]

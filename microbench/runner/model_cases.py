@@ -1,4 +1,4 @@
-"""The cases of `run --model`: each of the model's operators, on every back end that takes it."""
+"""The cases of `run --model`: each of the model's operators, on every backend that takes it."""
 
 from collections.abc import Callable, Iterator
 

@@ -65,8 +65,29 @@ def test_a_site_has_a_page_for_each_run_of_a_folder(cli, parent, tmp_path):
     assert pages == {name.replace("/", "-") for name in NAMES}
 
 
-def test_a_command_for_one_source_says_which_to_name(cli, parent):
+def test_show_gives_a_row_for_each_run_and_the_worst_first(cli, parent):
+    write_run(parent / "node10/gpu1", [dram(3000)], B200)
     done = cli("show", parent)
+    lines = done.stdout.splitlines()
+    assert (done.exit_code, lines[0]) == (0, "4 runs: 3 pass, 1 fail.")
+    assert lines[1].startswith("FAIL  node node10")
+    rows = [line.split() for line in lines if line.endswith("GB/s")]
+    assert [(row[0], row[1], row[-2]) for row in rows] == [
+        ("fail", "node10/gpu1", "3000"),
+        *(("pass", name, "7000") for name in NAMES),
+    ]
+
+
+def test_show_fits_many_runs_on_a_screen_and_counts_the_rest(cli, tmp_path):
+    for number in range(70):
+        write_run(tmp_path / f"runs/run{number}", [dram(7000)], B200)
+    lines = cli("show", tmp_path / "runs").stdout.splitlines()
+    assert len(lines) <= 60
+    assert f"and {70 - sum(line.endswith('GB/s') for line in lines)} more runs" in lines
+
+
+def test_a_command_for_one_source_says_which_to_name(cli, parent):
+    done = cli("show", parent, "--format", "json")
     assert done.exit_code == 2
     assert f"a folder of runs. Name one, such as {parent / NAMES[0]}" in done.stderr
     assert cli("check", parent / "logs").exit_code == 2

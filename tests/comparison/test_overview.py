@@ -188,6 +188,13 @@ def test_among_several_the_lead_is_over_the_next_best_and_a_tie_names_no_leader(
     assert verdict(100, 600, 590) == "b and c share the lead at large bf16 GEMMs."
 
 
+def test_a_lead_is_not_claimed_over_a_source_that_has_no_figure():
+    """The B300 has no published copy rate, and is rated far above the others."""
+    said = compare([resolve(name) for name in ("B300", "RTX 5090", "H100")]).verdict
+    (sentence,) = (each for each in said if "H100 leads" in each)
+    assert sentence.startswith("Of those with a figure, H100 leads the next best at memory bandw")
+
+
 def test_in_any_set_of_devices_a_line_is_like_with_like_and_its_lead_is_true():
     chance = random.Random(19)
     pairs = chance.sample(list(itertools.permutations(catalogue.names(), 2)), 8)
@@ -208,6 +215,7 @@ def test_in_any_set_of_devices_a_line_is_like_with_like_and_its_lead_is_true():
             low, high = sorted((best.value, second.value))
             assert each.lead.factor == pytest.approx(high / low)
             name = comparison.names[each.lead.best]
-            (said,) = [s for s in comparison.verdict if s.startswith(f"{name} leads")]
+            among = "Of those with a figure, " if None in each.figures else ""
+            (said,) = [s for s in comparison.verdict if s.startswith(f"{among}{name} leads")]
             assert each.topic.split()[-1] in said
     assert leads > 30

@@ -215,6 +215,9 @@ def test_an_instruction_held_back_by_its_shapes_is_not_ranked(h200):
     assert "mma.sync" not in mma(lambda axes: axes.get("warps", 1) == 1)
 
 
+BY_THE_ROOFS = "By this run's roofs, a GEMM at N=K=8192 is memory-bound up to about M=290 in bf16."
+
+
 def cold(value, m, **axes):
     return gemm(value, m=m, cache="cold", **axes)
 
@@ -228,7 +231,15 @@ def cold(value, m, **axes):
             "bf16 GEMM is memory-bound up to M=256 at N=K=8192, and compute-bound from M=300; the "
             "roofs meet near M=290 in bf16.",
         ),
-        ([dram(3000), cold(40, 16)], "bf16 GEMM is memory-bound up to M=16 at N=K=8192, the larg"),
+        ([dram(3000), cold(40, 16)], BY_THE_ROOFS),
+        ([dram(3000), cold(40, 16), cold(750, 300)], BY_THE_ROOFS),  # Too far apart to tell.
+        (
+            [
+                *(dram(3000), cold(330, 128, n=4096), cold(750, 512, n=4096)),
+                *(cold(2.5, 1), cold(40, 16), cold(750, 300)),
+            ],
+            "bf16 GEMM is memory-bound up to M=128 at N=4096, K=8192, and compute-bound from M=512",
+        ),
         (
             [dram(3000), cold(350, 65536, n=128)],
             "bf16 GEMM is memory-bound up to M=65536 at N=128, K=8192, the largest M tried.",
@@ -247,7 +258,11 @@ def test_where_a_gemm_is_memory_bound(tmp_path, cases, start):
 @pytest.mark.parametrize(
     ("ratios", "end"),
     [
-        ({1: 3, 32: 2, 64: 1.01, 128: 1.5}, ["up to M=32, but not at M=64."]),
+        (
+            {1: 3, 32: 2, 64: 1.01, 128: 1.5},
+            ["up to M=32; from M=64 they run at 1.01× to 1.50× its rate."],
+        ),
+        ({1: 3, 64: 0.86}, ["up to M=1; at M=64 they run at 0.86× its rate."]),
         ({1: 3, 32: 2}, ["up to M=32, the largest M tried."]),
         ({1: 0.9, 32: 2}, []),
     ],

@@ -19,7 +19,7 @@ class Paired(NamedTuple):
     batch: str
     layer: str
     microseconds: list[float | None]
-    notes: list[str]  # A layer's back end, or what a total leaves out.
+    notes: list[str]  # A layer's backend, or what a total leaves out.
 
     @property
     def is_total(self) -> bool:

@@ -92,7 +92,7 @@ def notes(comparison: Comparison) -> list[str]:
             about[note].append(source.name)
     return [
         note if names == comparison.names else f"{listed(names)}: {note}"
-        for note, names in about.items()
+        for note, names in sorted(about.items(), key=lambda each: len(each[1]))
     ]
 
 

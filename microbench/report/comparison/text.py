@@ -13,6 +13,8 @@ from microbench.report.comparison.parts import COMMAND, Part, details, summary
 from microbench.report.screen import COLUMNS
 from microbench.report.tables import Table, markdown_text, printable
 
+SOURCE_COLUMNS = 45  # What a table may take for each source after the second, where there is room.
+
 
 def _parts(comparison: Comparison, citations: Citations) -> list[Part]:
     return [summary(comparison, citations), *details(comparison, citations)]
@@ -20,10 +22,11 @@ def _parts(comparison: Comparison, citations: Citations) -> list[Part]:
 
 def show(comparison: Comparison, console: Console) -> None:
     citations, width = Citations(), min(console.width, COLUMNS)
+    table_width = min(console.width, COLUMNS + SOURCE_COLUMNS * max(0, len(comparison.names) - 2))
     for index, part in enumerate(_parts(comparison, citations)):
         console.print(Text(("\n" if index else "") + printable(part.title), style="bold"))
         if part.rows:
-            console.print(_terminal_table(part))
+            console.print(_terminal_table(part), width=table_width)
         for paragraph in part.paragraphs:
             if COMMAND.fullmatch(paragraph):
                 # Left for the terminal to wrap, so that it can be copied whole.

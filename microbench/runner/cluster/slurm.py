@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from microbench.core import extras
 from microbench.core.errors import UnusableError, UsageError, unknown
 from microbench.runner.cluster.options import Slurm, seconds
 
@@ -70,10 +71,7 @@ class Refusal(UsageError):
 
 def require() -> None:
     if not find_spec("submitit"):
-        raise UnusableError(
-            "A run on Slurm needs submitit. In microbench's checkout, run: "
-            "pip install -e '.[slurm]'"
-        )
+        raise UnusableError(f"A run on Slurm needs submitit. {extras.remedy('slurm')}")
     for command in COMMANDS:
         if not shutil.which(command):
             raise UnusableError(

@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from microbench.compiler import toolchain
+from microbench.core import extras
 from microbench.core.outcomes import Failure, Skip
 from microbench.harness.context import DeviceArray, Gpu
 from microbench.harness.stopwatch import Launch
@@ -45,9 +46,7 @@ def _library() -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         driver = toolchain.driver_cuda_version()
         extra = "cudnn12" if driver and driver < (13, 0) else "cudnn13"
-        raise Skip(
-            f"needs cuDNN. In microbench's checkout, run: pip install --upgrade -e '.[{extra}]'"
-        ) from error
+        raise Skip(f"needs cuDNN. {extras.remedy(extra)}") from error
 
 
 @cache

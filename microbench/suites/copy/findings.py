@@ -73,7 +73,7 @@ def _saturation(key: str, rates: list[Reading], x_name: str = "in_flight") -> Fi
     if len(rates) == 1:
         return replace(found, value=None, method=f"only {size(least)} was tried")
     if index == 0:
-        found.warnings.append("or less: nothing smaller was tried")
+        found.warnings.append("nothing smaller was tried, so less may be enough")
     if index == len(rates) - 1:
         found.warnings.append("still rising at the largest size tried")
     return found

@@ -16,6 +16,8 @@ DTYPES = ("fp8", "bf16", "nvfp4")
 USUAL_SIDE = 8192
 # A layer that never gets this near its roof is bound by its launch or its kernel, not by memory.
 NEAR_ROOF = 0.5
+# Across a wider factor of M, two cases say less of where the bound changes than the roofs do.
+WIDEST_STEP = 4
 
 
 def advice(source: Source) -> Iterator[str]:
@@ -61,7 +63,7 @@ def _meetings(source: Source, n: int, k: int) -> list[str]:
 
 
 def _measured(source: Source, dtype: str) -> str | None:
-    """Of the layer that shows most: on both sides of the ridge, large, and at the most M."""
+    """Of the layer that shows most: close on both sides of the ridge, large, at the most M."""
     if not (ridge := _ridge(source, dtype)):
         return None
     candidates = []
@@ -70,14 +72,18 @@ def _measured(source: Source, dtype: str) -> str | None:
         below = [m for m in shares if meet is None or m < meet]
         above = [m for m in shares if m not in below]
         if max((shares[m] for m in below), default=0) >= NEAR_ROOF:
-            rank = (bool(above), n * k > LARGE_LAYER, len(shares), n * k)
-            candidates.append((rank, n, k, max(below), min(above, default=None)))
+            last = max(below)
+            first = min((m for m in above if m <= WIDEST_STEP * last), default=None)
+            rank = (bool(first), n * k > LARGE_LAYER, len(shares), n * k)
+            candidates.append((rank, n, k, last, first))
     if not candidates:
         return None
     _, n, k, last, first = max(candidates, key=lambda each: each[0])
     layer = f"N=K={n}" if n == k else f"N={n}, K={k}"
-    beyond = f"and compute-bound from M={first}" if first else "the largest M tried"
     meetings = listed(_meetings(source, n, k))
+    if not first and _rows_at(ridge, dtype, n, k):
+        return f"By this run's roofs, a GEMM at {layer} is memory-bound up to about {meetings}."
+    beyond = f"and compute-bound from M={first}" if first else "the largest M tried"
     roofs = f"; the roofs meet near {meetings}" if meetings else ""
     return f"{dtype} GEMM is memory-bound up to M={last} at {layer}, {beyond}{roofs}."
 
@@ -95,5 +101,11 @@ def _weights_only(source: Source) -> str | None:
     won = [pair.shape.m for pair in pairs if lost is None or pair.shape.m < lost]
     if not won:
         return None
-    beyond = f"but not at M={lost}" if lost else "the largest M tried"
-    return f"On large layers, NVFP4 weights always beat bf16 up to M={max(won)}, {beyond}."
+    opening = f"On large layers, NVFP4 weights always beat cuBLASLt's bf16 up to M={max(won)}"
+    if lost is None:
+        return f"{opening}, the largest M tried."
+    rest = [pair for pair in pairs if pair.shape.m >= lost]
+    ratios = sorted(pair.ratio for pair in rest)
+    span = " to ".join(dict.fromkeys(f"{ratio:.2f}×" for ratio in (ratios[0], ratios[-1])))
+    reach = "from" if any(pair.shape.m > lost for pair in rest) else "at"
+    return f"{opening}; {reach} M={lost} they run at {span} its rate."

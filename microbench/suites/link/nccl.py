@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from microbench.compiler import toolchain
+from microbench.core import extras
 from microbench.core.outcomes import Skip
 
 SYSTEM_ERROR = 2  # ncclSystemError
@@ -25,7 +26,7 @@ def absence() -> str | None:
     except DynamicLibNotFoundError:
         driver = toolchain.driver_cuda_version()
         extra = "nccl12" if driver and driver < (13, 0) else "nccl13"
-        return f"needs NCCL: in microbench's checkout, pip install -e '.[{extra}]'"
+        return f"needs NCCL. {extras.remedy(extra)}"
     return None
 
 

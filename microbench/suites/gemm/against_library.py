@@ -16,7 +16,7 @@ from microbench.suites.gemm.model import WEIGHTS_ONLY, WIDTHS
 TITLE = "Our GEMM kernels against cuBLASLt"
 COLUMNS = ("ours", "geometric mean", "worst", "shapes", "cuBLASLt's", "worst at m×n×k")
 DEPENDENT_LAUNCH = (
-    "Ours use dependent launch, which saves up to 1 µs on Hopper: at most 3% from 30 µs up."
+    "Ours use dependent launch, which saves about 0.7 µs on Hopper: at most 3% from 30 µs up."
 )
 # A smaller layer is over so soon that launching it, and not reading it, sets the time.
 LARGE_LAYER = 32_000_000  # Weights.

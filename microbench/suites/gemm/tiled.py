@@ -22,7 +22,7 @@ from microbench.suites.gemm.tilings.waves import WHOLE, Division, Waves
 
 BF16_BYTES, FP32_BYTES, SCALE_WORD_BYTES = 2, 4, 8
 LINE_BYTES = 128
-RACED = 8  # As many as cuBLASLt offers on Hopper.
+RACED = 9  # cuBLASLt is asked for 16, and offers 8 on Hopper.
 SWIZZLED_PITCHES = (32, 64, 128)
 
 

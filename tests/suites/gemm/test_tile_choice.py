@@ -48,7 +48,7 @@ def test_the_parts_and_tails_of_a_tile_cover_its_k_once_and_fit_the_gpu():
 
 def test_every_shape_has_a_few_builds_that_fit_an_sm_and_the_rules_of_tma():
     for gemm in random_products(3, 40):
-        assert 1 <= len(wgmma.tilings(gemm, False, True)) <= sum(wgmma.BUILT_FOR.values())
+        assert 1 <= len(wgmma.tilings(gemm, False, True)) <= 1 + sum(wgmma.BUILT_FOR.values())
         for tiling in wgmma.shapes(gemm, gemm.dtype == "fp8"):
             assert tiling.stages >= 3
             assert tiling.kernel.shared_bytes <= tiling.shared_limit
@@ -80,6 +80,19 @@ def test_one_token_on_few_weight_rows_divides_k():
 def test_tiles_are_cut_to_the_tokens():
     tiling = best(Gemm("bf16", 700, 4096, 14336)).tiling
     assert (tiling.swapped, tiling.n) == (True, 176)
+
+
+def test_the_likeliest_pair_races_sharing_either_operand():
+    """Sharing the tokens here is 11% slower than cuBLASLt, whose pairs share the weights."""
+    gemm = Gemm("bf16", 512, 3072, 8192)
+    raced = cost.varied(
+        cost.ranked(wgmma.tilings(gemm, False, True), gemm, H200, True), tiled.RACED
+    )
+    whole = [each.tiling for each in raced if not each.waves.rest]
+    assert {(t.cluster_m, t.cluster_n) for t in whole if (t.m, t.n) == (128, 96)} >= {
+        (1, 2),
+        (2, 1),
+    }
 
 
 def test_a_race_holds_builds_that_are_not_alike():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import product
 
@@ -137,10 +137,14 @@ def shapes(gemm: Gemm, promote: bool) -> Iterator[Wgmma]:
 @lru_cache(maxsize=4096)
 def tilings(gemm: Gemm, fast_accumulate: bool, cold: bool) -> list[Tiling]:
     """Those to build."""
-    likely: list[Tiling] = [*shapes(gemm, gemm.dtype == "fp8" and not fast_accumulate)]
+    every: list[Tiling] = [*shapes(gemm, gemm.dtype == "fp8" and not fast_accumulate)]
+    likely = every
     chosen: list[Tiling] = []
     for card, most in BUILT_FOR.items():
         ways = cost.best_ways(cost.ranked(likely, gemm, card, cold))
         chosen += [each.tiling for each in cost.varied(ways, most)]
         likely = [each.tiling for each in ways[:SHORTLIST]]
-    return list(dict.fromkeys(chosen))
+    # Which operand a pair should share can decide by a tenth, and the estimate cannot tell.
+    best = chosen[0]
+    turned = replace(best, cluster_m=best.cluster_n, cluster_n=best.cluster_m)
+    return list(dict.fromkeys([*chosen, turned] if turned in every else chosen))

@@ -7,9 +7,10 @@ from microbench.comparison.model import Hardware, PerWatt, Work
 from microbench.comparison.pairing import LEVEL
 from microbench.comparison.wording import times
 from microbench.core import units
-from microbench.core.ratings import DRAM, LEADING_DTYPES, is_rating
+from microbench.core.ratings import DRAM, LEADING_DTYPES, is_rating, of_dtype
 from microbench.results.source import Finding, Source
 
+TENSOR_RATING = of_dtype(LEADING_DTYPES[0])[0]  # The one that `by_tensor_cores` speaks of.
 _COMPUTE = "Compute-bound work follows the tensor cores:"
 
 

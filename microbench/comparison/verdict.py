@@ -60,13 +60,12 @@ def _topics(lines: Sequence[Line], with_factors: bool = False) -> list[str]:
 def _won(overview: Sequence[Line], index: int) -> list[Line]:
     """A rating is left unsaid where measured bandwidth tells the same."""
     won = [ln for ln in overview if ln.lead and ln.lead.best == index and not ln.lead.level]
-    measured = any(ln.lead and _bounded_by_dram(ln) and not ln.limited_by for ln in won)
+    measured = any(ln.lead and _is_bounded_by(ln, ratings.DRAM) and not ln.limited_by for ln in won)
     return [line for line in won if not (measured and ratings.DRAM in line.keys)]
 
 
-def _bounded_by_dram(line: Line) -> bool:
-    findings = (figure.finding for figure in line.figures if figure and figure.finding)
-    return any(ratings.DRAM in finding.meaning.ratings for finding in findings)
+def _is_bounded_by(line: Line, rating: str) -> bool:
+    return any(rating in each.ratings for each in filter(None, map(registry.finding, line.keys)))
 
 
 def _among_several(names: list[str], overview: list[Line]) -> list[str]:
@@ -186,11 +185,15 @@ def _why(sources: list[Source], hardware: list[Hardware], overview: list[Line]) 
     """For each kind of limit, of the first lead that the cards' ratings bear out."""
 
     def reasons(limit: str) -> Iterator[str]:
-        for lead in (line.lead for line in overview if line.lead and line.limited_by == limit):
+        for line in overview:
+            if not (lead := line.lead) or line.limited_by != limit:
+                continue
             pair = lead.best, lead.next_best
             names = [sources[index].name for index in pair]
             if limit == "compute":
-                yield explain.by_tensor_cores(names, [hardware[i] for i in pair], bool(lead.level))
+                if _is_bounded_by(line, explain.TENSOR_RATING):
+                    cards = [hardware[index] for index in pair]
+                    yield explain.by_tensor_cores(names, cards, bool(lead.level))
             elif not lead.level:
                 yield explain.by_memory([sources[index] for index in pair])
 

@@ -34,6 +34,7 @@ class LayerTime(NamedTuple):
     backend: str = ""
     measured_in: str = ""  # The dtype that stood in for its own, if one did.
     emulated: bool = False
+    routing: str = ""  # Of a labelled expert layer, which may have run under several.
 
 
 class Total(NamedTuple):
@@ -89,6 +90,7 @@ def _of_labels(run: Run) -> list[LayerTable]:
     by_dtype: dict[str, dict[int, dict[Work, LayerTime]]] = defaultdict(lambda: defaultdict(dict))
     for work, time in sorted(labelled, key=lambda each: order.get(each.time.case.id, 0)):
         row, shape = LayerTime(time.case.label, None, work.format), measured.shape(work)
+        row = row._replace(routing=str(best[shape].time.axes.get("routing", "")))
         by_dtype[work.format][_tokens(work)].setdefault(shape, _with_time(row, best[shape]))
     return [
         LayerTable(

@@ -104,7 +104,9 @@ def layer_name(row: LayerTime, table: LayerTable) -> str:
 
 def backend_text(row: LayerTime) -> str:
     stand_in = f"as {row.measured_in}" if row.measured_in else ""
-    return ", ".join(filter(None, (row.backend, stand_in, "emulated" if row.emulated else "")))
+    routing = f"{row.routing} routing" if row.routing else ""
+    emulated = "emulated" if row.emulated else ""
+    return ", ".join(filter(None, (row.backend, routing, stand_in, emulated)))
 
 
 def total_text(total: Total) -> str:

@@ -115,7 +115,7 @@ def test_a_time_that_beats_the_cards_memory_leads_nothing():
     cached = published("cached", rated, curves=[roofline("gemm.bf16.roofline", 60)])
     honest = published("honest", curves=[roofline("gemm.bf16.roofline", 15)])
     decode = line(compare([cached, honest]), "bf16 decode GEMM")
-    assert (decode.lead, decode.no_lead) == (None, "a cache flatters the faster figure")
+    assert (decode.lead, decode.no_lead) == (None, "a cache flatters one figure")
 
 
 def test_one_authors_kernel_against_anothers_library_is_no_lead_for_the_card():
@@ -193,6 +193,17 @@ def test_a_lead_is_not_claimed_over_a_source_that_has_no_figure():
     said = compare([resolve(name) for name in ("B300", "RTX 5090", "H100")]).verdict
     (sentence,) = (each for each in said if "H100 leads" in each)
     assert sentence.startswith("Of those with a figure, H100 leads the next best at memory bandw")
+
+
+def test_a_lead_in_nvfp4_is_not_explained_by_the_ratings_for_bf16():
+    assert "bf16 work" not in " ".join(devices("GB10", "RTX 5090").verdict)
+    assert "8.00× the bf16 work" in " ".join(devices("H200", "RTX 5090").verdict)
+
+
+def test_a_much_better_figure_of_another_author_gets_a_footnote():
+    lines = devices("B300", "RTX 5090", "H100").overview
+    b300 = next(each for each in lines if each.title == "bf16 GEMM, best shape").figures[0]
+    assert (b300.value, b300.notes) == (1769, ["Another author published 2119 TFLOP/s."])
 
 
 def test_in_any_set_of_devices_a_line_is_like_with_like_and_its_lead_is_true():

@@ -8,7 +8,7 @@ from microbench.comparison.overview import lead, offers, serving
 from microbench.comparison.overview.model import Figure, Kind, Line
 from microbench.comparison.overview.offers import Offer
 from microbench.core import ratings, registry, units
-from microbench.core.overview import OverviewRow
+from microbench.core.overview import OverviewRow, Pick
 from microbench.results.source import Finding, Source
 
 FROM_CACHE = "Faster than the card's memory allows, so a cache held some of the data."
@@ -69,6 +69,8 @@ def _figure(row: OverviewRow, cell: Cell, offered: Sequence[Offer], source: Sour
     if ours and ours.emulated == finding.emulated and not kinds.is_ours(finding):
         shown = units.quantity(in_unit(ours.value or 0), row.unit)
         notes.append(f"From the tool that measured the other cards. microbench measured {shown}.")
+    if better := _better_elsewhere(finding, pick, offered):
+        notes.append(f"Another author published {units.quantity(in_unit(better), row.unit)}.")
     ends = sorted(map(in_unit, cell.range or ()))
     return Figure(
         value=value,
@@ -81,6 +83,19 @@ def _figure(row: OverviewRow, cell: Cell, offered: Sequence[Offer], source: Sour
         range=(ends[0], ends[1]) if ends else None,
         finding=finding,
     )
+
+
+def _better_elsewhere(shown: Finding, pick: Pick, offered: Sequence[Offer]) -> float | None:
+    """The figure that pairs best may be well short of what others got from the same card."""
+
+    def traits(finding: Finding, its: Pick) -> tuple[object, ...]:
+        return kind_of(finding), finding.emulated, finding.measured_on, its.understates
+
+    if kind_of(shown) != "published":
+        return None
+    alike = (o.finding for o in offered if traits(o.finding, o.pick) == traits(shown, pick))
+    best = max((each.value or 0 for each in alike if each.source != shown.source), default=0)
+    return best if best > pairing.LEVEL * (shown.value or 0) else None
 
 
 def kind_of(finding: Finding) -> Kind:

@@ -4,8 +4,8 @@ from microbench.comparison import kinds
 from microbench.comparison.overview.model import Figure, Lead, Line
 
 EMULATED = "one rate is emulated and another is native"
-MORE_WORK = "the slower figure times more work"
-CACHED = "a cache flatters the faster figure"
+MORE_WORK = "the slower figure includes more work"
+CACHED = "a cache flatters one figure"
 OVERLAP = "the published figures overlap"
 KERNELS = "different authors' kernels could explain the gap"
 # On one card, the catalogue's kernels differ by about 30%. A lead must be well beyond that.
@@ -48,7 +48,7 @@ def _doubt(top: Figure, other: Figure, factor: float, level: bool) -> str:
     if other.understated and not top.understated:
         return MORE_WORK
     if level:
-        return "one figure times more work" if top.understated != other.understated else ""
+        return "one figure includes more work" if top.understated != other.understated else ""
     if factor < KERNEL_GAP and _others_kernels(top, other):
         return KERNELS
     one, two = (each.range or (each.value or 0,) * 2 for each in (top, other))

@@ -67,5 +67,5 @@ def _fp8(known: Evidence) -> str | None:
     low, high = factor(min(gains.values())), factor(max(gains.values()))
     span = " to ".join(dict.fromkeys(number(each(gains)) for each in (min, max)))
     tokens = "token" if span == "1" else "tokens"
-    gain = low if low == high else f"{low} to {high}"
-    return f"fp8 experts are {gain} as fast as bf16 at {span} {tokens}{_name(curve)}"
+    gain = low if low == high else f"between {low} and {high}"
+    return f"At {span} {tokens}, fp8 experts are {gain} as fast as bf16{_name(curve)}"

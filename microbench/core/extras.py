@@ -12,7 +12,9 @@ def remedy(extra: str) -> str:
     installed = next(iter(metadata.distributions(name=DISTRIBUTION)), None)
     origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+        # Older versions of pip refuse a repository's address that has no host.
+        address = origin["url"].replace("file:///", "file://localhost/")
+        url = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
     elif "archive_info" in origin:
         url = origin["url"]
     else:

@@ -16,6 +16,10 @@ from microbench.core import extras
             {"url": "https://example.org/m", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
             "pip install 'gpu-microbench[cute] @ git+https://example.org/m@abc'",
         ),
+        (
+            {"url": "file:///src", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "pip install 'gpu-microbench[cute] @ git+file://localhost/src@abc'",
+        ),
         ({"url": "file:///src", "dir_info": {}}, "pip install --upgrade -e '.[cute]'"),
     ],
 )

@@ -200,6 +200,18 @@ def test_the_llm_preset_names_its_layers_and_totals_the_models_that_it_covers(tm
     assert layer_tables(quick) == []
 
 
+def test_an_expert_layers_row_names_the_routing_that_gave_its_time(tmp_path, cli):
+    (tmp_path / "c.toml").write_text(
+        '[[sweep]]\nprobe = "moe.grouped"\ndtype = "bf16"\nrouting = ["even", "skewed"]\n'
+        'points = [{ label = "up", tokens = 64 }]'
+    )
+    plan = Plan(config_name=tmp_path / "c.toml")
+    times = {"even": 190, "skewed": 170}
+    recorded(tmp_path / "run", plan.resolve(H100.arch), lambda c: times.get(c.axes.get("routing")))
+    (row,) = (x for x in cli("show", tmp_path / "run").stdout.splitlines() if "64 tokens  " in x)
+    assert (row.split()[3], row.endswith("cute, skewed routing")) == ("170", True)
+
+
 def test_two_runs_compare_layer_by_layer_over_the_layers_that_both_have(tmp_path, cli):
     def quicker(case):
         return None if case.label == "attention" else 50 if case.label == "down" else 100

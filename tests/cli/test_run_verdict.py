@@ -8,6 +8,8 @@ from microbench.report import page
 from microbench.suites.bandwidth.dram import Dram
 from tests.fakes import machine
 
+pytestmark = pytest.mark.slow  # Most start worker processes.
+
 
 class Read(Dram):
     """A healthy H100's rate, unless the card has a `share` of it."""
@@ -59,7 +61,6 @@ def test_the_last_line_is_the_verdict(accept, cli, tmp_path, second, options, ex
         assert ending(cli("run", "--resume", tmp_path / "out")) == expected
 
 
-@pytest.mark.slow
 def test_another_config_gives_no_verdict(accept):
     assert accept({"share": 0.5}, "--device", "all", verdict="false") == (0, "Report:")
 

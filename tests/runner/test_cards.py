@@ -22,6 +22,8 @@ from tests.fakes.probes import Work
 from tests.planted.probe import kernel_for
 from tests.runner.test_resume import is_running, launch, wait_until
 
+pytestmark = pytest.mark.slow  # Most start worker processes.
+
 STEPS = ("--probe", "fake.step", "--set", "index=1,2,3")
 
 
@@ -124,7 +126,6 @@ def test_bad_cards_stop_no_other_and_are_finished_later(cli, cards, tmp_path):
     assert list(runs.results["gpu1"].measurements["value"]) == [1000] * 3
 
 
-@pytest.mark.slow
 def test_the_host_link_is_taken_in_turns_longer_than_the_watchdogs(cli, cards, tmp_path):
     cards(*"abcd")
     (tmp_path / "c.toml").write_text(

@@ -17,6 +17,8 @@ from microbench.results import folder
 from microbench.runner import probe_files
 from tests.fakes import machine
 
+pytestmark = pytest.mark.slow  # Most start worker processes.
+
 MINE = '''\
 import os
 
@@ -270,7 +272,6 @@ def test_several_cards_run_a_file(cli, fake_worker, undrawn, tmp_path, monkeypat
     assert [list(each.findings.key) for each in runs.results.values()] == [["mine.least"]] * 2
 
 
-@pytest.mark.slow
 def test_check_finds_the_slow_card_by_a_files_probe(
     cli, fake_worker, undrawn, tmp_path, monkeypatch
 ):
@@ -285,7 +286,6 @@ def test_check_finds_the_slow_card_by_a_files_probe(
     assert [each["outcome"] for each in checked] == ["pass", "pass", "pass", "fail"]
 
 
-@pytest.mark.slow
 def test_an_installed_package_adds_a_suite(cli, tmp_path, monkeypatch):
     site = write(tmp_path / "site", more=SUITE).parent
     (site / "mine-1.dist-info").mkdir()

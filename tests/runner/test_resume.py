@@ -96,6 +96,7 @@ def test_resuming_is_refused_where_it_would_mix_things(cli, stalled, tmp_path, m
     assert "began with driver 570.9, and this is 580.1" in refusal()
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_whole_cases_and_says_how_to_go_on(cli, tmp_path):
     words = ("--probe", "fake.work", "--set", f"index={','.join(map(str, range(1, 31)))}")
     assert cli("run", *words[:2], "--out", tmp_path / "fills the kernel cache").exit_code == 0

@@ -11,6 +11,8 @@ from microbench.results import folder
 from microbench.runner.shared_resources import Turns
 from tests.fakes import machine
 
+pytestmark = pytest.mark.slow  # Most start worker processes.
+
 CONFIG = """
 [[sweep]]
 probe = "fake.step"

@@ -32,6 +32,7 @@ def test_of_published_depths_only_the_deepest_is_drawn():
     assert "5599 FLOP/clk/SM" not in svg
 
 
+@pytest.mark.slow
 def test_the_full_preset_on_sm_100a_fills_every_figure(tmp_path):
     def is_drawn(axes):
         leading = axes.get("dtype", "fp16") in ("fp16", *mma.LEADING)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from cutlass import Float32, GridConstant, Int32, Int64, Uint8, const_expr, cute
+from cutlass import Float32, GridConstant, Int32, Int64, Uint8, cute
 from cutlass.experimental.cuda import TensorMap, create_tensor_map_tiled
 
 from .config import SWIZZLE_ALIGNMENT, Config
 from .pipeline import Ring
-from .scheduler import Dense, Divided, Listed, Schedule
+from .scheduler import Divided, Listed, Schedule
 
 AnyConfig = TypeVar("AnyConfig", bound=Config, covariant=True)
 
@@ -75,18 +75,17 @@ def entry(body: Callable[[Block[Any]], None], config: Config, instruction: str) 
         band: Int32,
         a_rows: Int32,
         b_rows: Int32,
-        # The DSL drops these and those for scales from a build that does not use them.
         whole: Int32,
         parts: Int32,
         part_steps: Int32,
         partials: Int64,
+        # The DSL drops parameters that are not used, so those for scales come last.
         a_scales: GridConstant[TensorMap],
         b_scales: GridConstant[TensorMap],
         alpha: Float32,
     ) -> None:
         shared, path = _shared_memory(), (config, k_steps, rows, columns, band)
-        division = (whole, parts, part_steps, partials)
-        schedule = Divided(*path, *division) if const_expr(config.divided) else Dense(*path)
+        schedule = Divided(*path, whole, parts, part_steps, partials)
         maps, edges = (a, b, d, a_scales, b_scales), (Edge(a_rows, a_edge), Edge(b_rows, b_edge))
         body(Block(config, *maps, alpha, schedule, *shared, None, edges))
 

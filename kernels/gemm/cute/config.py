@@ -30,7 +30,6 @@ class Config:
     grouped: bool = field(default=False, kw_only=True)
     # A holds the weights and B the tokens, so what is computed is the transpose of D.
     swapped: bool = field(default=False, kw_only=True)
-    divided: bool = field(default=False, kw_only=True)  # Blocks may share a tile's K.
 
     def __post_init__(self) -> None:
         needed = self.barriers_offset + BARRIER_BYTES

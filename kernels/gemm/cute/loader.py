@@ -69,7 +69,7 @@ def load_tiles(block: Block[Config]) -> Cursor:
     """For a whole warp. Each use of a stage is one arrival on its `full` barrier."""
     at = Cursor.start()
     for turn in cutlass.range(block.schedule.tiles, unroll=1):
-        if const_expr(block.config.divided):
+        if const_expr(not block.config.grouped):
             _keep_pace(block, turn)
         tile, (first, steps) = block.schedule.tile(turn), block.schedule.span(turn)
         # A small stage lasts little longer than this loop, so all that can be is done before it.

@@ -209,7 +209,7 @@ def store_part(
 @cute.jit
 def multiply_tiles(block: Block[MmaSyncConfig], warp: Int32) -> None:
     config, schedule, used = block.config, block.schedule, Uint32(0)
-    if const_expr(config.divided):
+    if const_expr(not config.grouped):
         memory, divides = cast(Divided, schedule).partials, cast(Divided, schedule).divides
         tag = partials.new_tag(memory, divides, partials.last_tag(memory, divides))
     for turn in cutlass.range(schedule.tiles, unroll=1):
@@ -217,7 +217,7 @@ def multiply_tiles(block: Block[MmaSyncConfig], warp: Int32) -> None:
         both = readers(config, warp, cute.arch.lane_idx(), tile.a_scale_row, tile.b_scale_row)
         sums = accumulate(block, both, used, steps)
         used += Uint32(steps)
-        if const_expr(config.divided):
+        if const_expr(not config.grouped):
             store_part(block, tile, warp, turn, tag, sums)
         else:
             store(block, tile, warp, sums)

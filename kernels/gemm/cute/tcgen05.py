@@ -278,13 +278,13 @@ def publish(
 @cute.jit
 def store_tiles(block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32) -> None:
     config, schedule = block.config, cast(Divided, block.schedule)
-    if const_expr(config.divided):
+    if const_expr(not config.grouped):
         last_tag = partials.last_tag(schedule.partials, schedule.divides)
         tag = partials.new_tag(schedule.partials, schedule.divides, last_tag)
     for turn in cutlass.range(schedule.tiles, unroll=1):
         results.wait_full(turn)
         tmem.fence_after_sync()
-        if const_expr(config.divided):
+        if const_expr(not config.grouped):
             share = schedule.share(turn)
             if share.owns(warp):
                 own = read_sums(block, results, base, warp, turn)

@@ -72,7 +72,6 @@ class Grid(NamedTuple):
 
 
 def grid(tiling: Tiling, gemm: Gemm, clusters: int) -> Grid:
-    """`clusters` are those that can be resident, or those of a Division."""
     rows, columns = tiling.cluster_tiles(gemm)
     tall, wide = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
     square = math.sqrt(min(clusters, rows * columns) * wide / tall)
@@ -128,9 +127,8 @@ def launcher(tiling: Tiling, operands: Operands, division: Division = WHOLE) -> 
         matrices = {"a": a, "b": b, "d": operands.d, "a_edge": a, "b_edge": b}
         arguments: list[Any] = [mapped(n, m.values[turn].data.ptr) for n, m in matrices.items()]
         arguments += sizes
-        if tiling.divided:
-            arguments += map(np.int32, (waves.whole, waves.parts, waves.part_steps))
-            arguments.append(np.uint64(partials.data.ptr))
+        arguments += map(np.int32, (waves.whole, waves.parts, waves.part_steps))
+        arguments.append(np.uint64(partials.data.ptr))
         if tiling.scaled:
             arguments += [
                 mapped("a_scales", a.scales_pointer(turn)),

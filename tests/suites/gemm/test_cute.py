@@ -101,7 +101,7 @@ def test_each_kernel_takes_the_parameters_that_a_launch_passes_and_any_grid(targ
     for tiling in tilings:
         ptx = Path(cubins[tiling.kernel.unit]).with_suffix(".ptx").read_text()
         parameters = re.findall(r"^\s+\.param (?:\.align 64 )?\.(\w+) ", ptx, re.MULTILINE)
-        sizes = ["u32"] * len(tiled.Grid._fields) + ["u32", "u32", "u32", "u64"] * tiling.divided
+        sizes = ["u32"] * len(tiled.Grid._fields) + ["u32", "u32", "u32", "u64"]
         assert parameters == ["b8"] * 5 + sizes + ["b8", "b8", "f32"] * tiling.scaled
         assert "%nctaid.x" in ptx
         assert f".reqntid {tiling.threads}," in ptx

@@ -122,7 +122,7 @@ class Estimate:
 
     def divisions(self, resident: int) -> Iterator[Division]:
         yield WHOLE
-        if not (self._tiling.divided and (rest := self._tiles % resident)):
+        if not (rest := self._tiles % resident):
             return
         fitting = resident // rest
         most = min(fitting, MOST_PARTS, max(1, self._steps // FEWEST_STEPS))

@@ -70,11 +70,6 @@ class Tiling(ABC):
     def remark(self) -> str:
         return ""
 
-    @property
-    def divided(self) -> bool:
-        """Whether blocks can share the K of a tile."""
-        return not self.grouped
-
     def sides(self, gemm: Gemm) -> tuple[int, int]:
         """How many rows the kernel's A and B have."""
         return (gemm.n, gemm.m) if self.swapped else (gemm.m, gemm.n)
@@ -153,7 +148,7 @@ class Tiling(ABC):
             "store_columns": self.store_columns,
             "shared_bytes": shared_bytes,
         }
-        defines |= {name: True for name in ("grouped", "swapped", "divided") if getattr(self, name)}
+        defines |= {name: True for name in ("grouped", "swapped") if getattr(self, name)}
         # The DSL numbers the kernels that it traces.
         name = f"{'grouped' if self.grouped else 'gemm'}_{self.instruction}_0"
         file = f"gemm/cute/{self.instruction}.py"

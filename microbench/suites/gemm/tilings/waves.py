@@ -31,7 +31,7 @@ class Waves(NamedTuple):
     def of(cls, tiling: Tiling, gemm: Gemm, resident: int, division: Division = WHOLE) -> Self:
         """As much of `division` as this shape and GPU allow."""
         tiles, steps = math.prod(tiling.cluster_tiles(gemm)), tiling.k_steps(gemm.k)
-        rest = tiles % resident if tiling.divided else 0
+        rest = tiles % resident
         parts = min(division.parts, resident // max(1, rest))
         asked_tail = min(division.tail_steps, steps - 1) if parts * rest < resident else 0
         part_steps = math.ceil((steps - asked_tail) / parts)

@@ -4,7 +4,7 @@
     scripts/sanitize.py [--tool memcheck|racecheck|synccheck] [SUITE|PROBE]...
 
 Probes size their work from the L2 and the free memory, so they are shown a GPU with little of
-either. Outputs are still checked. The exit code is 1 if anything is found.
+either. Outputs are still checked. The exit code is 1 if anything is found, or a case does not fit.
 """
 
 import argparse
@@ -29,9 +29,21 @@ from microbench.suites.stress import load, region
 from microbench.suites.topology import locality
 
 # Ragged in every dimension, and one for each set of tile configurations.
-GEMM_SHAPES = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
-# On Hopper, `quick` does not reach the kernel that other cards use for NVFP4 weights.
-PORTABLE_WEIGHTS = {"dtype": "nvfp4_bf16", "backend": "cute_mma_sync"}
+GEMM = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
+EXPERTS = {"experts": 6, "top_k": 2, "n": 264, "k": 1184, "tokens": [6, 99, 702]}
+SKEWED = EXPERTS | {"routing": "skewed"}
+SEQUENCES = {"batch": 5, "kv_len": 777, "lengths": "ragged"}
+# Hopper runs the kernels of other cards only when asked.
+PORTABLE = {"backend": "cute_mma_sync"}
+SMALL_SHAPES = {
+    "gemm.cublaslt": [GEMM],
+    "gemm.cute": [GEMM, GEMM | PORTABLE | {"dtype": ["bf16", "nvfp4_bf16"]}],
+    "attention.decode": [SEQUENCES],
+    "attention.mla": [SEQUENCES],
+    "moe.grouped": [SKEWED, SKEWED | PORTABLE | {"dtype": ["bf16", "nvfp4"]}],
+    "moe.library": [EXPERTS],
+    "link.peer": [{"transfer": 4 * MIB}],
+} | {f"link.{name}": [{"largest": MIB}] for name in ("all_reduce", "all_gather", "all_to_all")}
 # The stress suite has no axes for its sizes, since a user should test all that there is.
 SMALL_STRESS = {"stress.memory": {"patterns": 1}, "stress.soak": {"seconds": 2}}
 region.CHUNK_BYTES, region.RESERVE_BYTES = 4 * MIB, MEMORY_RESERVE + 148 * MIB
@@ -80,14 +92,14 @@ def launch_locality(axes, bench):
 
 def distinct_cases(name, device):
     """The cases of `quick` that each bring a kernel that no earlier one has."""
-    takes_shapes = name.startswith("gemm") and name != "gemm.quantise"
-    chosen = {"probes" if "." in name else "suites": name}
-    plans, seen = [Plan(**chosen, overrides=GEMM_SHAPES if takes_shapes else {})], set()
-    if takes_shapes:
-        plans.append(Plan(probes="gemm.cute", overrides=GEMM_SHAPES | PORTABLE_WEIGHTS))
+    probes = [each for each in all_probes() if name in (each, each.partition(".")[0])]
+    if not probes:
+        sys.exit(f"{name} is neither a suite nor a probe.")
+    plans = [Plan(probes=p, overrides=shape) for p in probes for shape in SMALL_SHAPES.get(p, [{}])]
+    seen = set()
     for case in (case for plan in plans for case in plan.resolve(device.arch).cases):
         runs = not skip_reason(case, device.arch, device.shared_per_block)
-        if runs and name in (case.suite, case.probe):
+        if runs and case.probe in probes:
             kernels = {(case.probe, k.unit, k.name) for k in kernels_of(case, device.arch)}
             if not kernels <= seen:
                 seen |= kernels
@@ -111,6 +123,8 @@ def launch_all(name):
                 gpu.wait()
             except Skip as skip:
                 outcome = f"skipped: {skip}"
+                if "GPU memory" in outcome:
+                    outcome, faults = f"NOT CHECKED, for want of a small shape: {skip}", faults + 1
             except Failure as failure:
                 outcome, faults = f"FAILED: {failure}", faults + 1
             print(f"{case.id}: {outcome}", flush=True)

@@ -43,7 +43,7 @@ def judge(base: Finding, other: Finding, spread: float) -> tuple[Outcome, str]:
     changed: Outcome = "slower" if is_worse(metric, change) else "faster"
     if factor(1 + change) >= GROSS:
         return changed, ""
-    one, two = _uncertainty(base), _uncertainty(other)
+    one, two = _uncertainty(base, change > 0), _uncertainty(other, change < 0)
     if one is None or two is None:
         return ("same", "") if abs(change) <= spread else ("unclear", "too few samples to test")
     noise = math.hypot(one, two)
@@ -54,10 +54,13 @@ def judge(base: Finding, other: Finding, spread: float) -> tuple[Outcome, str]:
     return "unclear", "the samples are too scattered to tell"
 
 
-def _uncertainty(finding: Finding) -> float | None:
-    """Half the median's interval as a share of it, or with few samples half their range."""
+def _uncertainty(finding: Finding, upward: bool) -> float | None:
+    """One side of the median's interval as a share of it, or with few samples half their range.
+
+    Samples that fall on two levels give a lopsided interval, which half its width would understate.
+    """
     if finding.ci_low is not None and finding.ci_high is not None and finding.value:
-        return (finding.ci_high - finding.ci_low) / 2 / abs(finding.value)
+        return abs((finding.ci_high if upward else finding.ci_low) / finding.value - 1)
     samples = finding.samples
     if len(samples) < 3 or min(samples) <= 0:
         return None

@@ -59,6 +59,13 @@ def test_a_drop_that_fails_the_test_is_unclear_and_reported(samples):
     assert (failures, len(doubts)) == ([], 1)
 
 
+def test_samples_on_two_levels_are_judged_by_the_near_side_of_their_interval():
+    two_levels = case("x.y", [93.9] * 4 + [94] * 7 + [100] * 10)
+    assert outcome(steady("x.y", 100), two_levels) == "unclear"
+    assert outcome(two_levels, steady("x.y", 100)) == "unclear"
+    assert outcome(two_levels, steady("x.y", 90)) == "slower"
+
+
 def test_scattered_samples_cannot_show_sameness():
     assert outcome(steady("x.y", 100), case("x.y", [70, 80, 90, 100, 110, 120, 130])) == "unclear"
 

@@ -12,7 +12,7 @@ from microbench.harness.probe import Axis, Probe
 from microbench.harness.spans import SelfTimed
 from microbench.suites.instruction import loops
 from microbench.suites.instruction.loops import CHECKED_ROUNDS, FENCE_SPACING, FENCES
-from microbench.suites.instruction.metrics import BETWEEN_SMS
+from microbench.suites.instruction.metrics import ANY_FENCE
 from microbench.suites.instruction.operation import random_factor
 
 # The store and the fence of each scope.
@@ -33,7 +33,7 @@ class Fence(Probe):
     """
 
     name = "instruction.fence"
-    metrics = (BETWEEN_SMS,)
+    metrics = (ANY_FENCE,)
     axes = (Axis("scope", tuple(OPCODES), choices=tuple(OPCODES)),)
 
     def needs(self, axes: Axes) -> Iterable[Feature]:

@@ -29,8 +29,10 @@ FENCES = {
 in_sm = partial(latency, spread=Spread(run=0.01, card=0.03))
 per_clock = partial(in_sm, unit="results/clk/SM", better="higher")
 # Beyond it they depend on where the SMs lie, and on the ratio of their clock to the L2's. Relaxed
-# barriers have taken from 62 to 77 cycles on healthy cards.
+# barriers have taken from 52 to 77 cycles on healthy cards.
 across_chip = partial(latency, spread=Spread(run=0.05, card=0.3), health=Health(0.3, 0.5))
+# A system fence is steady within a process, and has differed by 11% between two on one card.
+to_system = partial(across_chip, spread=Spread(run=0.15, card=0.3))
 # The driver bears on these, and on those from the host so do the CPU, its load and any virtual
 # machine. A slow host is no fault of the card, so they warn late and never fail.
 in_graph = partial(
@@ -40,7 +42,7 @@ HOST_SPREAD, HOST_HEALTH = Spread(run=0.4, card=0.65), Health(0.85, 1, part="lin
 from_host = partial(in_graph, spread=HOST_SPREAD, health=HOST_HEALTH)
 
 LATENCY, PER_CLOCK = in_sm("latency", "Latency"), per_clock("per_clock", "Results a clock")
-BETWEEN_SMS = across_chip("latency", "Latency")
+BETWEEN_SMS, ANY_FENCE = across_chip("latency", "Latency"), to_system("latency", "Latency")
 PER_LAUNCH, ROUND_TRIP = from_host("per_launch", "Launch"), from_host("round_trip", "Round trip")
 GAP = in_graph("gap", "Gap")
 
@@ -69,7 +71,7 @@ def _metrics() -> Iterator[Metric]:
         yield barrier(x=("cluster", "count"), needs=Feature.CLUSTERS)
     yield in_sm("instruction.fence_block.latency", FENCES["block"])
     yield across_chip("instruction.fence_device.latency", FENCES["device"])
-    yield across_chip("instruction.fence_system.latency", FENCES["system"], health=HOST_HEALTH)
+    yield to_system("instruction.fence_system.latency", FENCES["system"], health=HOST_HEALTH)
     yield in_sm("instruction.fence_async_proxy.latency", FENCES["async_proxy"], needs=Feature.TMA)
     yield from_host("launch.host", "Launch from the host")
     yield from_host("launch.round_trip", "Launch and wait")

@@ -11,6 +11,7 @@ from microbench.report import captions
 from microbench.report.captions import stated
 from microbench.report.chart import MARKERS, Chart, whose
 from microbench.report.findings import conditions_text
+from microbench.results.readings import UNSETTLED
 from microbench.results.source import Curve, Finding, Point, Source
 from microbench.suites.gemm.cute import PORTABLE
 from microbench.suites.moe.metrics import BATCHED, LAYER_SHAPE, NEEDS, SHAPE
@@ -88,6 +89,9 @@ def _call(source: Source, finding: Finding) -> str:
 
 def _against_batched(source: Source, dtype: str, phase: str) -> list[str]:
     """A clause on the cases that both our kernels and the batched call ran, if there are any."""
+    batched = source.finding(f"moe.{phase}.{dtype}.batched")
+    if batched and UNSETTLED in batched.warnings:  # An erratic algorithm would flatter ours.
+        return []
     times: dict[object, dict[Grouped, float]] = defaultdict(dict)
     for curve in source.curves_of(f"moe.{dtype}.time"):
         for point in curve.points if curve.provenance == "measured" else ():

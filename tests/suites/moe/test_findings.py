@@ -5,6 +5,7 @@ import pytest
 from microbench.core.records import CaseResult, Limit, Measurement
 from microbench.report import chart
 from microbench.results import sources
+from microbench.results.readings import UNSETTLED
 from microbench.suites.moe.charts import charts
 from microbench.suites.moe.model import Grouped
 from tests.fakes import runs
@@ -107,3 +108,8 @@ def test_a_batched_call_at_another_shape_is_named_so_and_gets_no_ratio(tmp_path)
     names = [" ".join(label.get_text().split()) for label in drawn.ax.get_yticklabels()]
     assert names == ["bf16", "bf16, batched call at another shape"]
     assert "batched" not in drawn.reading
+
+
+def test_ours_is_not_set_against_a_batched_call_that_never_settled(source):
+    source.finding("moe.decode.bf16.batched").warnings.append(UNSETTLED)
+    assert "batched call" not in readings(source)["moe-decode"]

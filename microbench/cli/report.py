@@ -44,7 +44,7 @@ def command(
     else:
         resolved, unread = run_sets.in_full(named)
         resolved = with_distinct_names(scrubber.sources(resolved))
-        drawn = sections(resolved, with_files=bool(figures))
+        drawn = sections(resolved, with_files=bool(figures), in_parallel=True)
         html, pictures = page.render(resolved, drawn), page.pictures(drawn)
     options.warn_left_out(unread + absent)
     arguments = [*sources, *(each.argument for each in named)]

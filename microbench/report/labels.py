@@ -1,5 +1,6 @@
 """Places text beside points so that it covers no other text, point or line."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,12 @@ class Label(NamedTuple):
     y: float
     text: str
     colour: str
+
+
+def _leader(x: float, y: float, box: Bbox) -> Bbox:
+    """Around the line that would join a point to text above or below it."""
+    edge = min(max(y, box.y0), box.y1)
+    return Bbox.from_extents(x - 1, min(y, edge), x + 1, max(y, edge))
 
 
 def place(ax: Axes, labels: list[Label]) -> list[Annotation]:
@@ -53,6 +60,7 @@ def place(ax: Axes, labels: list[Label]) -> list[Annotation]:
             if ax.bbox.contains(*box.min)
             and ax.bbox.contains(*box.max)
             and not box.count_overlaps(taken)
+            and not _leader(x, y, box).count_overlaps(taken[len(spots) :])
         ]
         # Text just under another point would be read as that point's.
         beneath = [spot.translated(0, -GAP - 3) for spot in spots if not spot.contains(x, y)]
@@ -62,7 +70,13 @@ def place(ax: Axes, labels: list[Label]) -> list[Annotation]:
             if not box.count_overlaps(beneath)
             and not any(path.intersects_bbox(box, filled=False) for path in lines)
         )
-        if box := next(clear, free[0] if free else None):
+        # A line through its middle hides more of a text than one that cuts a corner.
+        legible = (
+            box
+            for box in free
+            if not any(path.intersects_bbox(box.expanded(0.5, 1), filled=False) for path in lines)
+        )
+        if box := next(chain(clear, legible, free), None):
             taken.append(box)
             far = min(abs(box.y0 - y), abs(box.y1 - y)) > 2 * GAP
             leader = {"arrowstyle": "-", "color": MUTED, "lw": 0.6, "shrinkA": 0, "shrinkB": 3}

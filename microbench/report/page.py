@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import re
 import shlex
 import zipfile
 from collections import defaultdict
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+from markupsafe import Markup, escape
 
 from microbench import __version__
 from microbench.core import units
@@ -45,6 +47,11 @@ def _anchor(source: Source, case_id: str) -> str:
 def _other_unit(source: Source, finding: Finding) -> Finding | None:
     rows = (row.both for row in findings.in_rows(source.findings) if finding in row.both)
     return next((each for each in next(rows) if each != finding), None)
+
+
+def _with_code(text: str) -> Markup:
+    """Messages are written for the terminal, with their commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _data_url(text: str) -> str:
@@ -99,6 +106,7 @@ def _templates() -> jinja2.Environment:
         shell=shlex.quote,
         inline=inline,
         data_url=_data_url,
+        with_code=_with_code,
         without_numbers=_without_numbers,
     )
     environment.tests.update(has_many_layers=layers.has_many)

@@ -1,5 +1,6 @@
 """Fits text and tables to one screen. What has no room is counted, and never lost in silence."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from io import StringIO
@@ -14,6 +15,7 @@ LINES, COLUMNS = 60, 120
 GAP = "  "
 LEAST_CELL = 12  # Text is not shortened to less than this.
 LEAST_NOTE = 24  # The last column gives way first, down to this.
+WORD_BREAK = re.compile(r" |,(?!\d)|(?<!\d),")  # Commas part the axes in a case's id.
 Line = Text | str
 
 
@@ -81,8 +83,8 @@ def wrapped(text: str, columns: int, most_lines: int = LINES, style: str = "") -
 def _start(text: str, cells: int) -> str:
     """Whole words if any fit, since part of a number would read as another number."""
     start = set_cell_size(text, cells).rstrip()
-    words = text[: len(start) + 1].rpartition(" ")[0]
-    return words.strip(" ,;") or start
+    breaks = [each.start() for each in WORD_BREAK.finditer(text) if each.start() <= len(start)]
+    return text[: max(breaks, default=0)].strip(" ,;") or start
 
 
 def shortened(text: str, cells: int, keeps_end: bool) -> str:

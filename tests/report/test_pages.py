@@ -1,10 +1,14 @@
 import csv
 import io
+import pkgutil
+from collections import defaultdict
 from xml.etree import ElementTree
 
 import pytest
 
-from microbench.report import chart, colours, page
+from microbench.core import registry
+from microbench.core.records import CaseResult
+from microbench.report import chart, colours, page, screen
 from microbench.report.sections import sections
 from microbench.results.source import Curve, Finding, Point, Source
 from microbench.results.sources import from_run, resolve
@@ -154,7 +158,7 @@ def test_nvfp4_weights_with_bf16_activations_are_on_the_nvfp4_roofline(tmp_path,
         (figure,) = (c for c in gemm_figures.charts([source]) if "roofline" in c.slug)
     names = [line.get_label() for line in figure.ax.lines]
     assert figure.slug == "gemm-roofline-nvfp4"
-    assert "bf16 activations (measured, emulated)" in names
+    assert "cute, bf16 activations (measured, emulated)" in names
     assert any(name.startswith("bf16 roof: 3200 GB/s") for name in names)
 
 
@@ -171,3 +175,29 @@ def test_another_editions_figure_goes_under_that_editions_name():
     (chip,) = (picture for picture in page.pictures(drawn) if "60000" in picture.reading)
     assert "~60000 GB/s (published for RTX PRO 6000 Workstation)" in chip.reading
     assert "~60000, Workstation edition" in chip.svg
+
+
+def test_a_command_in_a_message_is_set_as_code_and_its_text_stays_text(tmp_path):
+    skipped = CaseResult.of(gemm(1), "skipped", "needs <b>more</b>: `pip install 'a>=1'`")
+    html = page.render([from_run(write_run(tmp_path, [dram(3000), skipped]))], [])
+    assert "needs &lt;b&gt;more&lt;/b&gt;: <code>pip install &#39;a&gt;=1&#39;</code>" in html
+
+
+def test_a_long_case_id_is_shortened_between_its_axes_and_never_within_a_number():
+    text = "H100: gemm.cute/dtype=nvfp4,m=256,n=8192,k=8192,cache=cold, time, is 1,024 µs"
+    assert screen.shortened(text, 36, keeps_end=False) == "H100: gemm.cute/dtype=nvfp4,m=256…"
+    assert screen.shortened(text, len(text) - 5, keeps_end=False).endswith("time, is…")
+
+
+@pytest.mark.parametrize("suite", registry.built_in().values(), ids=lambda suite: suite.name)
+def test_lines_that_share_a_name_in_a_legend_look_alike(suite):
+    """A legend has one entry for a name, so the other lines would go unexplained."""
+    with chart.style():
+        charts = list(pkgutil.resolve_name(suite.charts)([resolve("H100")]))
+    looks = defaultdict(set)
+    for each in charts:
+        for line in each.ax.lines:
+            if not line.get_label().startswith("_"):
+                looks[each.slug, line.get_label()].add((line.get_marker(), line.get_color()))
+    assert charts
+    assert [name for name, styles in looks.items() if len(styles) > 1] == []

@@ -57,12 +57,16 @@ def _rates(source: Source, dtype: str, kind: str) -> Rates:
     on_curves = {point.y for curve in curves for point in curve.points}
     peaks = [peak for peak in peaks if peak.value not in on_curves]
     curves += [_as_curve(peak, dtype) for peak in peaks if _has_shape(peak)]
-    named = [(str(curve.conditions.get("backend", "")), curve) for curve in curves]
+    named = [(_backend(curve), curve) for curve in curves]
     if dtype == "nvfp4":  # NVFP4 weights under bf16 activations are NVFP4's memory-bound side.
         mixed = source.curves_of(f"gemm.{WEIGHTS_ONLY}.{kind}")
-        named += [("bf16 activations", curve) for curve in mixed]
+        named += [(f"{_backend(c)}, bf16 activations".lstrip(", "), c) for c in mixed]
     unplaced = (peak for peak in peaks if not _has_shape(peak))
     return Rates(source, named, max(unplaced, key=lambda peak: peak.value or 0, default=None))
+
+
+def _backend(curve: Curve) -> str:
+    return str(curve.conditions.get("backend", ""))
 
 
 def _has_shape(place: Finding | Point) -> bool:
@@ -141,13 +145,14 @@ def _at_its_shape(curve: Curve, point: Point) -> str:
 
 def _name_shapes(chart: Chart, points: list[Point]) -> None:
     """A shape once, with the share of its roof that the fastest backend reached."""
-    fastest = {point.x: point for point in sorted(points, key=lambda point: point.y)}
+    shaped = sorted(filter(_has_shape, points), key=lambda point: point.y)
+    fastest = {tuple(point.conditions[name] for name in "mnk"): point for point in shaped}
     spacing, last = 1 if len(fastest) <= FEW_POINTS else LABEL_SPACING, 0.0
-    for x, point in sorted(fastest.items()):
+    for point in sorted(fastest.values(), key=lambda point: point.x):
         share = point.conditions.get("share_of_roof")
-        if isinstance(share, float) and _has_shape(point) and x >= spacing * last:
-            chart.label(x, point.y, f"{_short_shape(point)}: {share:.0%}")
-            last = x
+        if isinstance(share, float) and point.x >= spacing * last:
+            chart.label(point.x, point.y, f"{_short_shape(point)}: {share:.0%}")
+            last = point.x
 
 
 def _at(clock_mhz: float | None) -> str:

@@ -142,7 +142,7 @@ def _loaded(sources: Sequence[Source]) -> Chart:
     for source in sources:
         for curve in source.curves_of("latency.loaded"):
             chart.curve(source, curve)
-            idle, busy = curve.points[0], curve.points[-1]
+            idle, busy = curve.points[0], max(curve.points, key=lambda point: point.y)
             who = f" on {source.name}" if len(sources) > 1 else ""
             least = f"at {number(idle.x)} GB/s" if idle.x else "idle"
             most = f"at {number(busy.x)} GB/s{who}{caveat(curve)}"

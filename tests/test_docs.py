@@ -52,14 +52,12 @@ def test_the_example_probe_and_suite_pass_their_audit(cli, tmp_path):
     assert (done.exit_code, "mine.walk: 2 kernels, 1 audited" in done.stdout) == (0, True)
 
 
-def test_the_figures_are_those_of_the_recorded_run():
+def test_the_figures_are_those_of_the_recorded_runs():
     rows = re.findall(
-        r"^\| `(\S+)` \| ([^|,]+).*\|.*\|.*\|$",
+        r"^\| `(\S+)` \| ([^|,]+?)(?:,[^|]*)? \| ([^|,]+?)(?:,[^|]*)? \|.*\|$",
         (ROOT / "docs/figures.md").read_text().partition("\n## ")[0],
         re.M,
     )
-    h100 = resolve("H100")
+    cards = resolve("H100"), resolve("H200")
     assert len(rows) > 30
-    assert [(key, h100.finding(key).shown) for key, _ in rows] == [
-        (key, value.strip()) for key, value in rows
-    ]
+    assert [(key, *(card.finding(key).shown for card in cards)) for key, *_ in rows] == rows

@@ -99,6 +99,42 @@ def test_two_healthy_cards_pass_either_way_and_it_says_that_they_are_two(quick):
         assert "spread between cards" in comparison.verdict[-1]
 
 
+@pytest.mark.parametrize(
+    ("probe", "factor"),
+    [("instruction.fence", 1417 / 1276), ("bandwidth.host", 55.5 / 50.6), ("moe.library", 1.15)],
+)
+def test_what_healthy_h100s_have_differed_by_passes_and_half_as_much_time_again_does_not(
+    probe, factor
+):
+    full = sources.resolve("H100").run
+    cases = [case for case in full.with_status("ok") if case.probe == probe]
+    base = with_cases(full, [each for each in cases if each.axes.get("scope") in (None, "system")])
+
+    def slower(by):
+        return with_fields(
+            base,
+            cases=[
+                replace(case, metrics=[slowed(base, case, each, by) for each in case.metrics])
+                for case in base.cases
+            ],
+        )
+
+    assert failures(base, slower(factor)) == []
+    assert failures(base, slower(1.5))
+
+
+def test_a_dip_that_only_a_denser_run_of_the_card_shows_is_a_doubt():
+    full = sources.resolve("H100").run
+    (dense,) = (c for c in full.cases if c.id.startswith("bandwidth.working_set/data=shared"))
+    dip = next(each for each in dense.metrics if each.at["footprint"] == 2_686_976)
+    around = [each for each in dense.metrics if each.value > 1.2 * dip.value]
+    coarse = replace(dense, axes=dense.axes | {"density": 2}, metrics=around)
+    runs = [sources.from_run(with_cases(full, [case])) for case in (coarse, dense)]
+    _, found, doubts = gate.check(compare(runs), 3)
+    assert found == []
+    assert any("the baseline has no such point" in each for each in doubts)
+
+
 @pytest.mark.parametrize("probe", ["latency.chase", "bandwidth.working_set", "bandwidth.scaling"])
 def test_a_halved_curve_of_another_card_and_density_trips_it(quick, probe):
     full = sources.resolve("H100").run

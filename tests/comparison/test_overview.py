@@ -68,8 +68,8 @@ def test_hoppers_are_level_at_compute_and_apart_at_memory():
 def test_nvfp4_decode_on_hopper_is_the_weights_only_kernel_and_never_passes_for_native():
     decode = line(devices("H200", "B200"), "NVFP4 decode")
     hopper, blackwell = decode.figures
-    (curve,) = device("H200").curves_of("gemm.nvfp4_bf16.roofline")
-    rate = max(point.y for point in curve.points if DECODE.items() <= point.conditions.items())
+    points = [p for c in device("H200").curves_of("gemm.nvfp4_bf16.roofline") for p in c.points]
+    rate = max(point.y for point in points if DECODE.items() <= point.conditions.items())
     assert hopper.value == pytest.approx(2 * 16 * 8192**2 / rate / 1e6)
     assert (hopper.kind, hopper.emulated, blackwell.emulated) == ("measured", True, False)
     assert decode.lead is None

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from microbench.core import arch, units
+from microbench.core.health_rules import LINK_WIDTH
 from microbench.core.records import Case
 from microbench.core.registry import all_probes
 from microbench.results import folder, sources
@@ -77,7 +78,10 @@ def write_card(run, path, seed, fault=None):
             metrics = [scaled(metric, speed) for metric in case.metrics]
             if fault == "heat" and case.probe.startswith(slowed):
                 metrics = [replace(metric, throttle=["thermal"]) for metric in metrics]
-            appender.append(replace(case, metrics=metrics), {})
+            details = case.details
+            if fault == "link" and LINK_WIDTH in details:
+                details = details | {LINK_WIDTH: device.pcie_width}
+            appender.append(replace(case, metrics=metrics, details=details), {})
     if (run.path / folder.ARRAYS).exists():
         shutil.copytree(run.path / folder.ARRAYS, path / folder.ARRAYS)
     return path

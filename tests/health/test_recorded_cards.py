@@ -6,8 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from microbench.core.health_rules import LINK_GENERATION
+from microbench.core.registry import all_probes
 from microbench.health import card, check
 from microbench.results import folder, sources
+from microbench.suites.gemm.cute import Cute
 from tests import recordings
 from tests.fakes import fleet
 
@@ -28,6 +30,26 @@ def troubles(run):
 def test_every_real_run_passes(cli, other_h100):
     done = cli("check", other_h100.path, *sources.recorded())
     assert (done.exit_code, done.stdout.count("PASS")) == (0, 1 + len(sources.recorded()))
+
+
+@pytest.mark.parametrize("path", sources.recorded(), ids=lambda path: path.name)
+def test_a_recorded_run_has_each_probes_present_method(path):
+    """Otherwise new runs would not be held to it."""
+    run = folder.read(path)
+    assert run.info.probes == {name: all_probes()[name].version for name in run.info.probes}
+
+
+@pytest.mark.parametrize(("version", "outcome"), [(1, None), (Cute.version, "fail")])
+def test_a_card_is_not_blamed_for_the_slower_kernels_of_release_0_1(tmp_path, version, outcome):
+    full = sources.recorded_run("H100")
+    cases = [
+        replace(case, metrics=[fleet.scaled(each, 215 / 832) for each in case.metrics])
+        for case in full.with_status("ok")
+        if case.axes.get("dtype") == "nvfp4_bf16"
+    ]
+    info = replace(fleet.with_cases(full, cases).info, probes={"gemm.cute": version})
+    found = dict(troubles(folder.Run(tmp_path, info, cases)))
+    assert found.get("gemm.nvfp4_bf16.peak") == outcome
 
 
 @pytest.mark.parametrize("name", ["NVIDIA H100 80GB HBM3", "NVIDIA H800"])

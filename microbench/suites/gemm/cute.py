@@ -55,6 +55,7 @@ class Cute(GemmBackend):
     """
 
     name = "gemm.cute"
+    version = 2
     axes = gemm_axes("cute", DTYPES, variants=(PORTABLE,))
     checked_by = {
         Feature.TCGEN05: "Not on sm_110a, which the DSL's assembler does not know. Descriptors and "

@@ -8,6 +8,7 @@ either. Outputs are still checked. The exit code is 1 if anything is found, or a
 """
 
 import argparse
+import os
 import subprocess
 import sys
 
@@ -142,9 +143,11 @@ def main():
     sanitizer = ["compute-sanitizer", "--tool", options.tool, "--error-exitcode", "1"]
     # Probes ask for cluster sizes that may be refused, and cuBLASLt's kernels are not ours.
     sanitizer += ["--report-api-errors", "no", "--kernel-name-exclude", "regex=nvjet|xmma|cutlass"]
-    return subprocess.run(
-        [*sanitizer, sys.executable, __file__, "--inside", *options.names]
-    ).returncode
+    # The sanitizer makes each spawn of nvdisasm a fork, which stops OpenBLAS's threads in the middle
+    # of a reference product, and that then waits for ever.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    command = [*sanitizer, sys.executable, __file__, "--inside", *options.names]
+    return subprocess.run(command, env=environment).returncode
 
 
 if __name__ == "__main__":

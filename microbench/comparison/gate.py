@@ -44,10 +44,11 @@ def check(comparison: Comparison, percent: float) -> Gate:
     gate = Gate(percent, [], [])
     named = zip(comparison.names, runs, strict=True)
     if others := [name for name, run in named if not change.same_card(runs[0], run)]:
-        gate.doubts.append(
-            f"{some([comparison.names[0], *others], MOST_NAMED)} are different cards, so only a "
-            "change beyond the spread between cards counts."
-        )
+        first = comparison.names[0]
+        which = f"{some(others, MOST_NAMED)} are of other cards than {first}"
+        if len(others) == 1:
+            which = f"{first} and {others[0]} are different cards"
+        gate.doubts.append(f"{which}, so only a change beyond the spread between cards counts.")
     for index, run in enumerate(runs[1:], start=1):
         _check_run(comparison, index, runs[0], run, percent, gate)
     return gate
@@ -102,8 +103,9 @@ def _check_run(
     gate.found.extend(
         Failure(index, f"{name}: no number for {what} ({why}).") for what, why in lost.items()
     )
+    expected = {row.key for row in comparison.rows if row.cells[0]} - lost.keys()
     for gap in comparison.missing:
-        if gap.source == index and (untested := [key for key in gap.keys if key not in lost]):
+        if gap.source == index and (untested := [key for key in gap.keys if key in expected]):
             gate.doubts.append(f"{name} did not measure {', '.join(untested)}.")
     gate.doubts.extend(
         f"{what} is not tested, since its probe does not declare which way is better."

@@ -144,7 +144,7 @@ def _not_checked(card: RunSummary, judged: set[str]) -> Iterator[str]:
     if rest := [key for key in rest if key not in card.not_held]:
         rest.sort(key=lambda key: not card.figures[key].headline)
         named = first_few(rest, MOST_NAMED)
-        yield f"{named}, for want of the same cases in a recorded run of this part or in two others"
+        yield f"{named}, for want of another card's run with the same cases and probe versions"
     # A node's verdict speaks for the suites that span its cards.
     own = (name for name, suite in registry.built_in().items() if not suite.spans_cards)
     if absent := [name for name in own if name not in card.suites]:

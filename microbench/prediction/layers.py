@@ -42,6 +42,7 @@ class Total(NamedTuple):
     microseconds: float
     lacks: tuple[str, ...] = ()  # The layers that are not in it.
     stand_ins: tuple[str, ...] = ()  # The dtypes that stood in for those of some layers.
+    emulated: bool = False  # Whether any of its layers is.
 
 
 class Step(NamedTuple):
@@ -80,7 +81,8 @@ def _of_model(run: Run, asked: ModelRun) -> LayerTable:
 def total(name: str, rows: list[LayerTime]) -> Total:
     known = sum((row.times or 0) * (row.microseconds or 0) for row in rows)
     lacks = tuple(row.layer for row in rows if row.microseconds is None)
-    return Total(name, known, lacks, tuple(sorted({row.measured_in for row in rows} - {""})))
+    stood_in = tuple(sorted({row.measured_in for row in rows} - {""}))
+    return Total(name, known, lacks, stood_in, any(row.emulated for row in rows))
 
 
 def _of_labels(run: Run) -> list[LayerTable]:

@@ -17,7 +17,7 @@ from microbench.results.source import Cited, Curve, Finding, Source
 COLUMNS = (
     *("key", "title", "value", "unit", "ci_low", "ci_high", "provenance", "emulated", "source"),
     *("conditions", "share_of_limit", "sm_clock_mhz", "power_w", "method", "url", "warnings"),
-    *("harness", "approximate", "measured_on", "disputed", "answer"),
+    *("harness", "approximate", "measured_on", "disputed", "answer", "doubtful"),
 )
 FIGURES = ("value", "of limit")
 Figure = TypeVar("Figure", bound=Cited)

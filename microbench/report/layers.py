@@ -71,7 +71,7 @@ def has_many(source: Source) -> bool:
 
 def _times(table: LayerTable, step: Step) -> Iterator[tuple[str, str]]:
     for total in (each for each in step.totals if each.microseconds):
-        flag = "*" if total.lacks or total.stand_ins else ""
+        flag = "*" if total.lacks or total.stand_ins or total.emulated else ""
         yield f"{TOTAL}{total.name}", flag + number(total.microseconds)
     seen: Counter[str] = Counter()
     for row in step.layers:
@@ -112,7 +112,7 @@ def backend_text(row: LayerTime) -> str:
 def total_text(total: Total) -> str:
     lacking = f"without {', '.join(total.lacks)}" if total.lacks else ""
     stand_ins = f"partly as {' and '.join(total.stand_ins)}" if total.stand_ins else ""
-    return "; ".join(filter(None, (lacking, stand_ins)))
+    return "; ".join(filter(None, (lacking, stand_ins, "emulated" if total.emulated else "")))
 
 
 def _legend(table: LayerTable) -> str:

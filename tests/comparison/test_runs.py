@@ -108,6 +108,18 @@ def test_what_the_candidate_never_planned_is_reported_and_passes():
     )
 
 
+def test_what_only_a_third_run_has_is_not_missed_in_the_second():
+    alike = [run(name, steady("x.y", 100)) for name in "ab"]
+    wider = run("c", steady("x.y", 100), steady("x.z", 100))
+    assert gate.check(compare([*alike, wider]), 2) == (2, [], [])
+
+
+def test_two_runs_of_one_other_card_are_not_called_different_cards():
+    runs = [run(name, steady("x.y", 100), card=card) for name, card in ("a1", "b2", "c2")]
+    (doubt,) = gate.check(compare(runs), 2).doubts
+    assert doubt.startswith("b and c are of other cards than a,")
+
+
 def test_a_changed_probe_makes_a_change_unclear_and_differences_are_listed():
     base = run("a", steady("x.y", 100, sm_clock_mhz=1980))
     other = run("b", steady("x.y", 80, sm_clock_mhz=1500), version=2, driver="590")

@@ -13,8 +13,9 @@ from microbench.core.records import CaseResult, Measurement
 from microbench.core.registry import all_probes
 from microbench.prediction import measured
 from microbench.prediction.built_in import MODELS
-from microbench.prediction.layers import layer_tables
+from microbench.prediction.layers import LayerTime, layer_tables, total
 from microbench.prediction.model_run import STEPS, ModelRun
+from microbench.report.layers import total_text
 from microbench.results import folder
 from microbench.runner.parent import Request
 from microbench.runner.plan import Plan, skip_reason
@@ -198,6 +199,11 @@ def test_the_llm_preset_names_its_layers_and_totals_the_models_that_it_covers(tm
     assert "Llama 3 70B gate and up" in cli("show", tmp_path / "run").stdout
     quick = recorded(tmp_path / "quick", Plan().resolve(H100.arch), lambda case: None)
     assert layer_tables(quick) == []
+
+
+def test_a_total_is_marked_if_a_layer_in_it_is_emulated():
+    layers = [LayerTime("up", 2, "nvfp4", 5.0, emulated=True), LayerTime("down", 2, "bf16", 4.0)]
+    assert [total_text(total("step", each)) for each in (layers, layers[1:])] == ["emulated", ""]
 
 
 def test_an_expert_layers_row_names_the_routing_that_gave_its_time(tmp_path, cli):

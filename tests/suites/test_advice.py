@@ -263,6 +263,7 @@ def test_where_a_gemm_is_memory_bound(tmp_path, cases, start):
             ["up to M=32; from M=64 they run at 1.01× to 1.50× its rate."],
         ),
         ({1: 3, 64: 0.86}, ["up to M=1; at M=64 they run at 0.86× its rate."]),
+        ({1: 3, 64: 1.01}, ["up to M=1; at M=64 they are about level, at 1.01× its rate."]),
         ({1: 3, 32: 2}, ["up to M=32, the largest M tried."]),
         ({1: 0.9, 32: 2}, []),
     ],
@@ -271,6 +272,7 @@ def test_up_to_which_batch_nvfp4_weights_pay(tmp_path, ratios, end):
     cases = [case for m, ratio in ratios.items() for case in weights(ratio, m)]
     sentences = said(from_run(write_run(tmp_path / "run", cases)), "gemm")
     assert [each.partition("bf16 ")[2] for each in sentences] == end
+    assert all(each.startswith("At N=K=8192, NVFP4") for each in sentences)
 
 
 @pytest.mark.parametrize("seed", range(20))

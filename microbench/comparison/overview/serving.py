@@ -14,7 +14,7 @@ from microbench.results.source import Source
 
 MODEL, MODEL_TITLE, DTYPE = "llama-3.1-70b", "Llama 70B", "fp8"
 USERS = 8  # They fit on a card of 80 GB.
-NEEDS = "A card with no memory or GEMM rate of its own has no prediction."
+NEEDS = f"A source with no memory rate or {DTYPE} GEMM rate of its own has no prediction."
 
 
 def line(sources: Sequence[Source]) -> Line:

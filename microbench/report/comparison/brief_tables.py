@@ -94,7 +94,8 @@ def further_table(comparison: Comparison, width: int, room: int) -> Lines:
     """What the opening table does not tell: a model's layers, what changed, or other headlines."""
     if paired := layers.paired(comparison.sources):
         totals_first = sorted(paired, key=lambda row: not row.is_total)
-        title, rows = "Layer by layer", [_layer(row) for row in totals_first]
+        several = len({row.table for row in paired}) > 1
+        title, rows = "Layer by layer", [_layer(row, several) for row in totals_first]
         result = "Speed-up"
     else:
         title, found = further_rows(comparison)
@@ -118,11 +119,11 @@ def further_table(comparison: Comparison, width: int, room: int) -> Lines:
     return []
 
 
-def _layer(row: layers.Paired) -> list[str]:
+def _layer(row: layers.Paired, names_table: bool) -> list[str]:
     times_taken = (f"{number(each)} µs" if each else cells.ABSENT for each in row.microseconds)
     speed_up = row.speed_ups[0]
     notes = dict.fromkeys(filter(None, row.notes if row.is_total else ()))
-    title = ", ".join(filter(None, (row.layer, row.batch, *notes)))
+    title = ", ".join(filter(None, (row.layer, row.batch, row.table * names_table, *notes)))
     return [title, *times_taken, times(speed_up) if speed_up else ""]
 
 

@@ -18,6 +18,7 @@ USUAL_SIDE = 8192
 NEAR_ROOF = 0.5
 # Across a wider factor of M, two cases say less of where the bound changes than the roofs do.
 WIDEST_STEP = 4
+LEVEL = 0.05
 
 
 def advice(source: Source) -> Iterator[str]:
@@ -79,8 +80,7 @@ def _measured(source: Source, dtype: str) -> str | None:
     if not candidates:
         return None
     _, n, k, last, first = max(candidates, key=lambda each: each[0])
-    layer = f"N=K={n}" if n == k else f"N={n}, K={k}"
-    meetings = listed(_meetings(source, n, k))
+    layer, meetings = _layer(n, k), listed(_meetings(source, n, k))
     if not first and _rows_at(ridge, dtype, n, k):
         return f"By this run's roofs, a GEMM at {layer} is memory-bound up to about {meetings}."
     beyond = f"and compute-bound from M={first}" if first else "the largest M tried"
@@ -101,11 +101,21 @@ def _weights_only(source: Source) -> str | None:
     won = [pair.shape.m for pair in pairs if lost is None or pair.shape.m < lost]
     if not won:
         return None
-    opening = f"On large layers, NVFP4 weights always beat cuBLASLt's bf16 up to M={max(won)}"
+    layers = {(pair.shape.n, pair.shape.k) for pair in pairs}
+    where = f"On the {len(layers)} large layers tried"
+    if len(layers) == 1:
+        where = f"At {_layer(*layers.pop())}"
+    opening = f"{where}, NVFP4 weights beat cuBLASLt's bf16 up to M={max(won)}"
     if lost is None:
         return f"{opening}, the largest M tried."
     rest = [pair for pair in pairs if pair.shape.m >= lost]
     ratios = sorted(pair.ratio for pair in rest)
     span = " to ".join(dict.fromkeys(f"{ratio:.2f}×" for ratio in (ratios[0], ratios[-1])))
     reach = "from" if any(pair.shape.m > lost for pair in rest) else "at"
+    if all(abs(ratio - 1) <= LEVEL for ratio in ratios):
+        return f"{opening}; {reach} M={lost} they are about level, at {span} its rate."
     return f"{opening}; {reach} M={lost} they run at {span} its rate."
+
+
+def _layer(n: int, k: int) -> str:
+    return f"N=K={n}" if n == k else f"N={n}, K={k}"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from microbench.core import ratings
 from microbench.core.arch import Feature
-from microbench.core.declarations import Metric
+from microbench.core.declarations import Metric, Spread
 from microbench.core.dtypes import rate_unit
 from microbench.core.health_rules import Health, HeldTo, Workload
 from microbench.suites.gemm.model import WEIGHTS_ONLY, WIDTHS
@@ -24,6 +24,8 @@ from microbench.suites.quantities import (
 DTYPES = (*WIDTHS, "fp6", "fp4")
 ONLY_PUBLISHED = ("fp32", "fp6", "fp4")
 INTENSITY = ("intensity", "FLOP/byte")
+# A ridge is at the fastest case's clock, and builds that tie can differ in clock by 4%.
+RIDGE = Spread(run=0.05, card=0.10)
 # Others say what they accumulate in, where we say that nothing is skipped.
 USUAL = RANDOM_FILL | {"accumulate": ("full", "fp32", "int32"), "sparsity": ("dense",)}
 TENSOR_SCALED: dict[str, tuple[str, ...]] = {"scaling": ("tensor", "per-tensor", "none")}
@@ -101,7 +103,7 @@ def _of_dtype(dtype: str) -> Iterator[Metric]:
     fast, zeros = usual | {"accumulate": ("fast",)}, usual | {"fill": ("zeros",)}
     yield rated(f"{key}.peak_fast", f"{title}, burst, fast accumulation", assumes=fast)
     yield rated(f"{key}.peak_zeros", f"{title}, burst, on zeros", assumes=zeros)
-    yield undirected(f"{key}.ridge", f"{dtype} ridge", "FLOP/byte", spread=COMPUTE)
+    yield undirected(f"{key}.ridge", f"{dtype} ridge", "FLOP/byte", spread=RIDGE)
     yield undirected(f"{key}.quantisation_error", f"{dtype} quantisation error", "%")
     yield ours(f"{key}.roofline", title, x=INTENSITY)
     against = f"{title}, our kernels against cuBLASLt"

@@ -211,7 +211,7 @@ def multiply_tiles(block: Block[MmaSyncConfig], warp: Int32) -> None:
     config, schedule, used = block.config, block.schedule, Uint32(0)
     if const_expr(not config.grouped):
         memory, divides = cast(Divided, schedule).partials, cast(Divided, schedule).divides
-        tag = partials.new_tag(memory, divides, partials.last_tag(memory, divides))
+        tag = partials.flip_tag(memory, divides)
     for turn in cutlass.range(schedule.tiles, unroll=1):
         tile, steps = schedule.tile(turn), schedule.span(turn).steps
         both = readers(config, warp, cute.arch.lane_idx(), tile.a_scale_row, tile.b_scale_row)

@@ -61,11 +61,21 @@ def last_tag(memory: Int64, divided: Boolean) -> Int32:
 
 @cute.jit
 def new_tag(memory: Int64, divided: Boolean, last: Int32) -> Int32:
-    """It is kept for the next launch. Only here does the thread wait for `last` to arrive."""
+    """It is kept for the next launch. Only here does the thread wait for `last` to arrive.
+
+    The warp's lanes must have met since they read `last`, or a late one could read the new tag.
+    """
     tag = (ptx.pinned(last) ^ 1) & 1
     if divided:
         ptx.asm("st.global.b32 [$0], $1;", _tag_address(memory), tag)
     return tag
+
+
+def flip_tag(memory: Int64, divided: Boolean) -> Int32:
+    """For a whole warp that has nothing to do while its last tag arrives."""
+    last = last_tag(memory, divided)
+    cute.arch.sync_warp()
+    return new_tag(memory, divided, last)
 
 
 def meet_other_blocks(memory: Int64) -> None:

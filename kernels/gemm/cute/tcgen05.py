@@ -279,8 +279,7 @@ def publish(
 def store_tiles(block: Block[Tcgen05Config], results: Ring, base: Int32, warp: Int32) -> None:
     config, schedule = block.config, cast(Divided, block.schedule)
     if const_expr(not config.grouped):
-        last_tag = partials.last_tag(schedule.partials, schedule.divides)
-        tag = partials.new_tag(schedule.partials, schedule.divides, last_tag)
+        tag = partials.flip_tag(schedule.partials, schedule.divides)
     for turn in cutlass.range(schedule.tiles, unroll=1):
         results.wait_full(turn)
         tmem.fence_after_sync()

@@ -143,8 +143,8 @@ def main():
     sanitizer = ["compute-sanitizer", "--tool", options.tool, "--error-exitcode", "1"]
     # Probes ask for cluster sizes that may be refused, and cuBLASLt's kernels are not ours.
     sanitizer += ["--report-api-errors", "no", "--kernel-name-exclude", "regex=nvjet|xmma|cutlass"]
-    # The sanitizer makes each spawn of nvdisasm a fork, which stops OpenBLAS's threads in the middle
-    # of a reference product, and that then waits for ever.
+    # The sanitizer makes each spawn of nvdisasm a fork, which stops OpenBLAS's threads in the
+    # middle of a reference product, and that then waits for ever.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     command = [*sanitizer, sys.executable, __file__, "--inside", *options.names]
     return subprocess.run(command, env=environment).returncode

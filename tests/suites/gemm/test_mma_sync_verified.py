@@ -61,7 +61,8 @@ def keeps_proxy_fences(ptx):
     }
     ptx = re.sub(r"(?s)red\.relaxed.*?retry:", "", ptx)  # The loader's pacing meets too.
     order = "".join(kinds[each] for each in re.findall("|".join(kinds), ptx))
-    return bool(re.fullmatch("(l+fmr)+(m?w+fms)+", order))
+    # The first meeting lies between reading the tag of a divided K and flipping it.
+    return bool(re.fullmatch("m(l+fmr)+(m?w+fms)+", order))
 
 
 @each_build

@@ -57,7 +57,7 @@ def _of_case(
             continue
         same_card = change.same_card(base, other)
         spread = RUN_SPREADS * metric.spread.run if same_card else CARD_SPREADS * metric.spread.card
-        worse, places = [], [each.at for each in had]
+        worse = []
         for before, after in _pairs(metric, had, has[name]):
             if before.value <= 0 or not change.is_worse(metric, after.value / before.value - 1):
                 continue
@@ -67,7 +67,8 @@ def _of_case(
             if outcome == "slower":
                 doubt = change.other_method(one, two, base, other)
                 # A curve can dip between two points, as one of shared reads does by a fifth.
-                between = metric.steps_along and case.id != later.id and after.at not in places
+                resampled = metric.steps_along and case.id != later.id
+                between = resampled and all(each.at != after.at for each in had)
                 if between and change.factor(after.value / before.value) < change.GROSS:
                     doubt = doubt or "the baseline has no such point"
             if outcome != "same":

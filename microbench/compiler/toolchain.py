@@ -29,10 +29,10 @@ def driver_cuda_version() -> tuple[int, int] | None:
     return (version.value // 1000, version.value % 1000 // 10) if version.value else None
 
 
-def install_remedy() -> str:
+def install_remedy(family: str = "cu") -> str:
+    """How to add the extra of this family that suits the driver, such as `cudnn13`."""
     driver = driver_cuda_version()
-    extra = "cu12" if driver and driver < (13, 0) else "cu13"
-    return extras.remedy(extra)
+    return extras.remedy(f"{family}{12 if driver and driver < (13, 0) else 13}")
 
 
 def _nvrtc(function: str, *arguments: Any) -> Any:

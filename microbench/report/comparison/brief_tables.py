@@ -123,7 +123,8 @@ def _layer(row: layers.Paired, names_table: bool) -> list[str]:
     times_taken = (f"{number(each)} µs" if each else cells.ABSENT for each in row.microseconds)
     speed_up = row.speed_ups[0]
     notes = dict.fromkeys(filter(None, row.notes if row.is_total else ()))
-    title = ", ".join(filter(None, (row.layer, row.batch, row.table * names_table, *notes)))
+    table = row.table if names_table else ""
+    title = ", ".join(filter(None, (row.layer, row.batch, table, *notes)))
     return [title, *times_taken, times(speed_up) if speed_up else ""]
 
 

@@ -17,7 +17,6 @@ import msgspec
 import numpy as np
 
 from microbench.compiler import toolchain
-from microbench.core import extras
 from microbench.core.outcomes import Failure, Skip
 from microbench.harness.context import DeviceArray, Gpu
 from microbench.harness.stopwatch import Launch
@@ -44,9 +43,7 @@ def _library() -> Any:
     try:
         return graphs.library()
     except (ImportError, OSError, RuntimeError) as error:
-        driver = toolchain.driver_cuda_version()
-        extra = "cudnn12" if driver and driver < (13, 0) else "cudnn13"
-        raise Skip(f"needs cuDNN. {extras.remedy(extra)}") from error
+        raise Skip(f"needs cuDNN. {toolchain.install_remedy('cudnn')}") from error
 
 
 @cache

@@ -18,7 +18,7 @@ USUAL_SIDE = 8192
 NEAR_ROOF = 0.5
 # Across a wider factor of M, two cases say less of where the bound changes than the roofs do.
 WIDEST_STEP = 4
-LEVEL = 0.05
+NEAR_PARITY = 0.05  # Of two kernels in one run, so it is tighter than the margin between cards.
 
 
 def advice(source: Source) -> Iterator[str]:
@@ -112,7 +112,7 @@ def _weights_only(source: Source) -> str | None:
     ratios = sorted(pair.ratio for pair in rest)
     span = " to ".join(dict.fromkeys(f"{ratio:.2f}×" for ratio in (ratios[0], ratios[-1])))
     reach = "from" if any(pair.shape.m > lost for pair in rest) else "at"
-    if all(abs(ratio - 1) <= LEVEL for ratio in ratios):
+    if all(abs(ratio - 1) <= NEAR_PARITY for ratio in ratios):
         return f"{opening}; {reach} M={lost} they are about level, at {span} its rate."
     return f"{opening}; {reach} M={lost} they run at {span} its rate."
 

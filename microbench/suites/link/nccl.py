@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import Any
 
 from microbench.compiler import toolchain
-from microbench.core import extras
 from microbench.core.outcomes import Skip
 
 SYSTEM_ERROR = 2  # ncclSystemError
@@ -24,9 +23,7 @@ def absence() -> str | None:
     try:
         load_nvidia_dynamic_lib("nccl")  # The wheel's folder is not on the loader's path.
     except DynamicLibNotFoundError:
-        driver = toolchain.driver_cuda_version()
-        extra = "nccl12" if driver and driver < (13, 0) else "nccl13"
-        return f"needs NCCL. {extras.remedy(extra)}"
+        return f"needs NCCL. {toolchain.install_remedy('nccl')}"
     return None
 
 

@@ -93,7 +93,24 @@ def test_hopper_proves_the_builds_that_sm_12x_runs():
         assert emulated.kernel.defines == {**real.kernel.defines, "emulated": True}
         assert emulated in on_hopper
     assert set(mma_sync.builds("bf16", False)) <= set(on_hopper)
-    assert len(units("quick", "sm_90")) == 2
+    assert len(units("quick", "sm_90")) == 3
+
+
+@pytest.mark.parametrize(
+    ("m", "tile_m", "measured_us"), [(64, 64, 57.4), (512, 256, 209), (4096, 256, 1613)]
+)
+def test_the_emulations_estimate_is_near_an_h100s_time(m, tile_m, measured_us):
+    gemm = Gemm("nvfp4", m, 8192, 8192)
+    (tiling,) = mma_sync.tilings(gemm, emulated=True, cold=True)
+    assert tiling.m == tile_m
+    estimated = cost.ranked([tiling], gemm, mma_sync.HOPPER, cold=True)[0].microseconds
+    assert estimated == pytest.approx(measured_us, rel=0.05)
+
+
+@pytest.mark.parametrize("m", [128, 192, 256])
+def test_the_emulation_expands_each_weight_once_where_one_tile_holds_all_the_rows(m):
+    (tiling,) = mma_sync.tilings(Gemm("nvfp4", m, 8192, 8192), emulated=True, cold=True)
+    assert tiling.m == m
 
 
 @pytest.mark.parametrize("target", ["sm_120", "sm_121"])

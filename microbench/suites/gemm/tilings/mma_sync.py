@@ -21,6 +21,8 @@ OPCODES = {
 # An SM's dense bf16 operations in a cycle. Narrower dtypes take as long for each byte of K, and so
 # does the emulation, whose four instructions for one run on Hopper's four times faster units.
 BF16_OPERATIONS = 1024
+# The emulation takes this many times as long to expand its operands as to copy them, on an H100.
+EXPANSION = 7
 HOPPER = cost.Card(132, cost.USUAL_DRAM_GB_S)
 
 
@@ -65,6 +67,12 @@ class MmaSync(Tiling):
         return WARPS * (self.warp_m + self.warp_n) * self.row_bytes / 128
 
     @property
+    def loop_cycles(self) -> float:
+        if self.emulated:  # The same warps expand and multiply, so the two add up.
+            return EXPANSION * self.operand_cycles + self.multiply_cycles
+        return super().loop_cycles
+
+    @property
     def remark(self) -> str:
         return "expanded to bf16" if self.emulated else ""
 
@@ -90,6 +98,5 @@ def tilings(gemm: Gemm, emulated: bool, cold: bool) -> list[Tiling]:
     useful = [each for each, lower in pairwise(every) if gemm.m > lower.m] + every[-1:]
     if not emulated:
         return useful
-    # The emulation is slow to compile, and its rate says nothing of any card. So a case builds one
-    # tile, the largest or the smallest, which other cases are likely to share.
-    return [cost.ranked([useful[0], useful[-1]], gemm, HOPPER, cold)[0].tiling]
+    # The emulation is slow to compile, and its rate says nothing of any card. So a case builds one.
+    return [cost.ranked(useful, gemm, HOPPER, cold)[0].tiling]

@@ -29,7 +29,7 @@ def times(bench, axes):
     operands = Operands(bench, gemm, copies, probe.reorders_weights(axes, bench.device.arch))
     with probe.candidates(operands, False) as candidates:
         operands.fill("normal")
-        winner, _ = bench.timer.fastest([each.launch for each in candidates], copies)
+        winner = bench.timer.fastest([each.launch for each in candidates], copies).winner
         launch = candidates[winner].launch
         early = bench.timer.burst(launch, copies)
         with mock.patch.object(context, "driver_can_launch_early", return_value=False):

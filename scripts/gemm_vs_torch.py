@@ -48,7 +48,7 @@ def race(bench, gemm):
     operands = Operands(bench, gemm)
     operands.fill("normal")
     with Cublaslt().candidates(operands, fast_accumulate=False) as candidates:
-        winner, _ = bench.timer.fastest([candidate.launch for candidate in candidates])
+        winner = bench.timer.fastest([candidate.launch for candidate in candidates]).winner
         sides = {"ours": candidates[winner].launch}
         if gemm.dtype != "nvfp4":
             sides["torch"] = torch_launch(operands)

@@ -22,6 +22,7 @@ from microbench.core.registry import all_probes, suites
 from microbench.core.units import MIB
 from microbench.harness.bench import MEMORY_RESERVE, Bench
 from microbench.harness.context import Gpu
+from microbench.harness.race import Race
 from microbench.harness.stopwatch import SM_SLOTS, Lap
 from microbench.harness.timing import Timer, Timing
 from microbench.runner.plan import Plan, kernels_of, skip_reason
@@ -66,7 +67,7 @@ class Once(Timer):
     def fastest(self, candidates, rotation=1):
         for launch in candidates:
             launch(0)
-        return 0, len(candidates)
+        return Race(0, len(candidates), 0)
 
 
 class SmallGpu(Gpu):

@@ -3,11 +3,12 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from microbench.core.records import Sampling, Stop
 from microbench.core.stats import estimate
+from microbench.harness.race import Race
 from microbench.harness.stopwatch import Lap, Launch, Watch
 from microbench.harness.telemetry import POWER_CAP, Telemetry
 
@@ -30,7 +31,6 @@ HEAT_MARGINS = (1.25, 1.06)
 FINAL_MARGINS = (1.06, 1.005, math.inf)
 # A race cannot tell closer ones apart, so the first of them wins, and two runs choose alike.
 TIE = 1.002
-Times = dict[int, list[float]]  # The laps of each candidate that is still in a race.
 
 
 @dataclass
@@ -179,8 +179,8 @@ class Timer:
                 timing.throttles.append(throttle)
         return timing.interleaved(SETTLED_SAMPLES)
 
-    def fastest(self, candidates: Sequence[Launch], rotation: int = 1) -> tuple[int, int]:
-        """The winner's index, and how many were tried. Its lucky time is not kept.
+    def fastest(self, candidates: Sequence[Launch], rotation: int = 1) -> Race:
+        """Races the candidates. The winner's lucky time is not kept: see `Race.timed`.
 
         Short heats drop the slow ones, and whole bursts decide between the rest. A burst here is
         the heat's graph several times over, since recording a launch takes longer than running it.
@@ -195,31 +195,34 @@ class Timer:
         laps = 1 + len(HEAT_MARGINS) + len(FINAL_MARGINS)
         self.extend_watchdog(laps * len(tried) * whole * seconds)
         if len(tried) == 1:
-            return 0, 1
+            return Race(0, 1, 0)
         for launch in tried[1:]:
             launch(0)
         watches = [self.stopwatch(launch, batch) for launch in tried]
 
-        def race(racing: Iterable[int], batches: int, margins: Sequence[float]) -> Times:
-            times: Times = {index: [] for index in racing}
-            deadline = self.now() + self.sampling.budget_s
+        def stage(
+            entered: Iterable[int], batches: int, margins: Sequence[float]
+        ) -> tuple[list[int], dict[int, float]]:
+            """Those that are left, and the median lap of each that entered."""
+            laps: dict[int, list[float]] = {index: [] for index in entered}
+            left, deadline = list(laps), self.now() + self.sampling.budget_s
             for margin in margins:
-                for index, taken in times.items():
-                    taken.append(self._rested_lap(watches[index], batch, batches).seconds)
-                best = min(map(max, times.values()))
-                times = {i: taken for i, taken in times.items() if min(taken) < margin * best}
-                if len(times) == 1 or self.now() > deadline:
+                for index in left:
+                    laps[index].append(self._rested_lap(watches[index], batch, batches).seconds)
+                best = min(max(laps[index]) for index in left)
+                left = [index for index in left if min(laps[index]) < margin * best]
+                if len(left) == 1 or self.now() > deadline:
                     break
-            return times
+            return left, {index: statistics.median(taken) for index, taken in laps.items()}
 
-        left: Collection[int] = range(len(tried))
+        left = list(range(len(tried)))
         if repeats > 2:
-            left = race(left, 1, HEAT_MARGINS)
-        if len(left) == 1:
-            return next(iter(left)), len(tried)
-        times = race(left, repeats, FINAL_MARGINS)
-        medians = {index: statistics.median(taken) for index, taken in times.items()}
-        return min(i for i in medians if medians[i] <= TIE * min(medians.values())), len(tried)
+            left, medians = stage(left, 1, HEAT_MARGINS)
+        if len(left) > 1:
+            left, medians = stage(left, repeats, FINAL_MARGINS)
+        winner = min(i for i in left if medians[i] <= TIE * min(medians[each] for each in left))
+        runner_up_s, runner_up = min((each, i) for i, each in medians.items() if i != winner)
+        return Race(winner, len(tried), runner_up, runner_up_s)
 
     def _cool_down(self) -> None:
         """Waits out a power cap that earlier work set off. Some cards never leave it."""

@@ -25,6 +25,7 @@ SCALES = {
     cublasLt.MatmulMatrixScale.VEC16_UE4M3: (16, ml_dtypes.float8_e4m3fn),
     cublasLt.MatmulMatrixScale.VEC32_UE8M0: (32, ml_dtypes.float8_e8m0fnu),
 }
+LATER_ALGORITHM_S = 0.2
 
 
 def at(pointer, count, dtype):
@@ -120,7 +121,7 @@ class FakeLt:
         column_major(d, self._objects[d_layout])[...] = at(alpha, 1, desc.alpha) * (
             first.T @ second
         )
-        self._gpu.spend(0.3 if rest[0] == self._first_algorithm else 0.2)
+        self._gpu.spend(0.3 if rest[0] == self._first_algorithm else LATER_ALGORITHM_S)
 
 
 def gemm_kernels():
@@ -148,3 +149,11 @@ def gemm_kernels():
     written = (fill_normal, fill_periodic, count_matches, dequantise_nvfp4)
     real = ("largest_magnitude", "quantise_nvfp4", "quantise_mxfp8", "quantise_mxfp4")
     return {each.__name__: each for each in written} | {name: compiled(name) for name in real}
+
+
+def slow_the_winner_after_its_race(bench):
+    """The second algorithm, which is the faster, takes twice as long once checks have begun."""
+    gpu, spend = bench.gpu, bench.gpu.spend
+    gpu.spend = lambda seconds: spend(
+        2 * seconds if seconds == LATER_ALGORITHM_S and bench.result.checks else seconds
+    )

@@ -97,7 +97,7 @@ def test_tuning_finds_the_fastest_despite_one_lucky_lap():
         lambda _: spend(next(lucky, 2.1e-3)),
         lambda _: spend(2.05e-3),
     ]
-    assert bench.timer.fastest(candidates) == (2, 3)
+    assert bench.timer.fastest(candidates)[:2] == (2, 3)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -121,7 +121,7 @@ def test_a_race_picks_within_the_noise_of_the_best_despite_a_stall(seed):
 
     bench.timer.stopwatch = noisy
     candidates = [lambda _, each=each: bench.gpu.spend(each * speed[0]) for each in seconds]
-    winner, tried = bench.timer.fastest(candidates, rotation)
+    winner, tried, *_ = bench.timer.fastest(candidates, rotation)
     assert tried == 8
     assert seconds[winner] < 1.004 * min(seconds)
 
@@ -130,7 +130,7 @@ def test_a_race_picks_within_the_noise_of_the_best_despite_a_stall(seed):
 def test_of_candidates_that_tie_the_first_wins(lead, winner):
     bench = checked_bench()
     candidates = [lambda _, each=each: bench.gpu.spend(each * 1e-4) for each in (1 + lead, 1)]
-    assert bench.timer.fastest(candidates) == (winner, 2)
+    assert bench.timer.fastest(candidates)[:2] == (winner, 2)
 
 
 def test_whole_bursts_decide_a_race_and_slow_candidates_get_none():
@@ -146,7 +146,7 @@ def test_whole_bursts_decide_a_race_and_slow_candidates_get_none():
 
     speeds = [(10e-6, 11e-6), (10.3e-6, 10.3e-6), (20e-6, 20e-6)]
     candidates = [partial(launch, index, *each) for index, each in enumerate(speeds)]
-    assert bench.timer.fastest(candidates, rotation=5) == (1, 3)
+    assert bench.timer.fastest(candidates, rotation=5)[:2] == (1, 3)
     assert len(turns[2]) < 60
     assert len(set(np.bincount(turns[1][1:]))) == 1
 
@@ -170,7 +170,7 @@ def test_slow_launches_get_fewer_candidates_and_a_longer_watchdog():
     bench, allowed = checked_bench(), []
     bench.timer.extend_watchdog = allowed.append
     slow = [lambda _: bench.gpu.spend(8)] * 8
-    assert bench.timer.fastest(slow) == (0, 1)
+    assert bench.timer.fastest(slow)[:2] == (0, 1)
     assert len(bench.time(slow[0]).laps) == 3
     assert allowed[-1] >= 4 * 8
 

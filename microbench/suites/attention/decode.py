@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
+from functools import partial
 
 from microbench.compiler.kernel import Kernel
 from microbench.core import limits
@@ -62,11 +63,11 @@ class PagedStep(Probe):
         copies = min(cold_copies, MOST_COPIES)
         bench.require_memory(memory_need(shape, copies))
         operands = Operands(bench, shape, copies)
+        checked_timing = partial(common.checked_timing, operands=operands)
         if plans:
-            launch = engines.fastest(plans, operands)
+            timing = engines.tuned_timing(engines.load(plans, operands), operands, checked_timing)
         else:
-            launch = ours.launcher(ours.tiling(shape, bench.device.arch), operands)
-        timing = common.checked_timing(launch, operands)
+            timing = checked_timing(ours.launcher(ours.tiling(shape, bench.device.arch), operands))
 
         cold = copies == cold_copies
         bench.note(kv_bytes=shape.kv_bytes, cache_copies=copies)

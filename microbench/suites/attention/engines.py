@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from microbench.compiler import toolchain
 from microbench.core.outcomes import Failure, Skip
 from microbench.harness.context import DeviceArray, Gpu
 from microbench.harness.stopwatch import Launch
+from microbench.harness.timing import Timing
 from microbench.suites.attention import graphs
 from microbench.suites.attention.gradients import Gradients
 from microbench.suites.attention.graphs import Pass, Plans, Request, Slot
@@ -148,9 +150,11 @@ def load(plans: Plans, operands: Operands, gradients: Gradients | None = None) -
     return [Engine(name, launcher(graph)) for name, graph in loaded.items()]
 
 
-def fastest(plans: Plans, operands: Operands, gradients: Gradients | None = None) -> Launch:
-    bench, engines = operands.bench, load(plans, operands, gradients)
-    winner, tried = bench.timer.fastest([engine.launch for engine in engines], operands.copies)
-    tuning = f"number {winner + 1} of {tried} timed"
-    bench.note(library=version(), algorithm=engines[winner].name, tuning=tuning)
-    return engines[winner].launch
+def tuned_timing(
+    engines: list[Engine], operands: Operands, checked_timing: Callable[[Launch], Timing]
+) -> Timing:
+    bench = operands.bench
+    race = bench.timer.fastest([engine.launch for engine in engines], operands.copies)
+    race, timing = race.timed(lambda index: checked_timing(engines[index].launch))
+    bench.note(library=version(), algorithm=engines[race.winner].name, tuning=str(race))
+    return timing

@@ -1,6 +1,7 @@
 """The probe of attention over whole prompts."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from microbench.compiler.kernel import Kernel
 from microbench.core import limits
@@ -9,6 +10,7 @@ from microbench.core.records import Axes, Case, CaseResult
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
 from microbench.harness.probe import Axis, Probe
+from microbench.harness.stopwatch import Launch
 from microbench.harness.timing import Timing
 from microbench.suites.attention import common, engines
 from microbench.suites.attention.gradients import Gradients
@@ -93,7 +95,10 @@ class Prefill(Probe):
         if backward:
             timing = _backward(operands, *plans)
         else:
-            timing = common.checked_timing(engines.fastest(plans[0], operands), operands)
+            checked_timing = partial(common.checked_timing, operands=operands)
+            timing = engines.tuned_timing(
+                engines.load(plans[0], operands), operands, checked_timing
+            )
         limit = limits.compute(bench.device, shape.dtype, timing.clock_mhz)
         bench.record_rate("throughput", timing, operations, "TFLOP/s", limit)
         common.record_time(timing, operands)
@@ -107,11 +112,16 @@ def _backward(operands: Operands, training: Plans, backward: Plans) -> Timing:
     operands.check_means(forward)
     forward(0)
     operands.check_sampled("of the forward pass")
-    launch = engines.fastest(backward, operands, gradients)
-    gradients.poison()
-    launch(0)
-    gradients.check_sampled("before timing")
-    gradients.poison()
-    timing = operands.bench.time(launch)
-    gradients.check_sampled("after timing")
-    return timing
+
+    def checked_timing(launch: Launch) -> Timing:
+        gradients.poison()
+        launch(0)
+        gradients.check_sampled("before timing")
+        gradients.poison()
+        timing = operands.bench.time(launch)
+        gradients.check_sampled("after timing")
+        return timing
+
+    return engines.tuned_timing(
+        engines.load(backward, operands, gradients), operands, checked_timing
+    )

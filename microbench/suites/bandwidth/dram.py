@@ -93,7 +93,7 @@ class Dram(Probe):
             functions[shape](blocks, shape.threads, data.words, tiles, *arguments)
 
         racing = list(functions)
-        shape = racing[bench.timer.fastest([partial(launch, each) for each in racing])[0]]
+        shape = racing[bench.timer.fastest([partial(launch, each) for each in racing]).winner]
         if op == "read":
             (sums,) = arguments
             bench.gpu.fill(sums, 0)

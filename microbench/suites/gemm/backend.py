@@ -14,7 +14,9 @@ from microbench.core.units import number
 from microbench.harness.bench import Bench
 from microbench.harness.context import Gpu
 from microbench.harness.probe import Axis, Probe
+from microbench.harness.race import Race
 from microbench.harness.stopwatch import Launch
+from microbench.harness.timing import Timing
 from microbench.suites.gemm.metrics import RECORDED
 from microbench.suites.gemm.model import Gemm, is_emulated, limiting_dtype
 from microbench.suites.gemm.operands import Operands, cold_copies, memory_need
@@ -84,27 +86,49 @@ def limit(gemm: Gemm, device: Device, clock_mhz: float | None, cold: bool) -> Li
     return Limit(value=fed, basis=basis, confirmed=pins.confirmed) if fed < tensor.value else tensor
 
 
-_WINNERS: WeakKeyDictionary[Gpu, dict[str, tuple[int, int]]] = WeakKeyDictionary()
-
-
-def _tuned(axes: Axes, candidates: list[Candidate], copies: int, bench: Bench) -> Launch:
-    """A sustained case keeps its burst's winner: after another sustained load, a race would run
-    at a capped clock."""
-    winners, key = _WINNERS.setdefault(bench.gpu, {}), repr(axes | {"mode": "burst"})
-    reused = key in winners and axes["mode"] == "sustained"
-
-    def race(usable: list[int]) -> tuple[int, int]:
+def race_usable(candidates: list[Candidate], copies: int, bench: Bench) -> Race:
+    def race(usable: list[int]) -> Race:
         if refused := len(candidates) - len(usable):
             bench.note(refused_algorithms=refused)
-        place, tried = bench.timer.fastest([candidates[each].launch for each in usable], copies)
-        return usable[place], tried
+        launches = [candidates[each].launch for each in usable]
+        return bench.timer.fastest(launches, copies).renumbered(usable)
 
+    return with_usable(candidates, race)
+
+
+_RACES: WeakKeyDictionary[Gpu, dict[str, Race]] = WeakKeyDictionary()
+
+
+def _tuned_timing(axes: Axes, candidates: list[Candidate], operands: Operands) -> Timing:
+    """A sustained case keeps its burst's winner: after another sustained load, a race would run
+    at a capped clock."""
+    bench, fill, fast = operands.bench, str(axes["fill"]), axes["accumulate"] == "fast"
+    races, key = _RACES.setdefault(bench.gpu, {}), repr(axes | {"mode": "burst"})
+    sustained = axes["mode"] == "sustained"
+
+    def checked_timing(index: int) -> Timing:
+        launch = candidates[index].launch
+        operands.check_exact(launch)
+        operands.fill(fill)
+        operands.poison_output()
+        launch(0)
+        operands.check_sampled("before timing", fast)
+        operands.poison_output()
+        timing = bench.time(launch, operands.copies, sustained)
+        operands.check_sampled("after timing", fast)
+        return timing
+
+    reused = sustained and key in races
     if not reused:
-        winners[key] = with_usable(candidates, race)
-    winner, tried = winners[key]
-    tuning = f"number {winner + 1} of {tried} timed" + (" for the burst case" if reused else "")
-    bench.note(algorithm=candidates[winner].name, tuning=tuning)
-    return candidates[winner].launch
+        operands.fill(fill)
+        races[key] = race_usable(candidates, operands.copies, bench)
+    if sustained:  # It is slower than any lap of a race, so those say nothing against it.
+        timing = checked_timing(races[key].winner)
+    else:
+        races[key], timing = races[key].timed(checked_timing)
+    tuning = str(races[key]) + (" for the burst case" if reused else "")
+    bench.note(algorithm=candidates[races[key].winner].name, tuning=tuning)
+    return timing
 
 
 class GemmBackend(Probe):
@@ -156,17 +180,7 @@ class GemmBackend(Probe):
 
         operands = Operands(bench, gemm, copies, self.reorders_weights(axes, device.arch))
         with self.candidates(operands, fast) as candidates:
-            operands.fill(str(axes["fill"]))
-            launch = _tuned(axes, candidates, copies, bench)
-
-            operands.check_exact(launch)
-            operands.fill(str(axes["fill"]))
-            operands.poison_output()
-            launch(0)
-            operands.check_sampled("before timing", fast)
-            operands.poison_output()
-            timing = bench.time(launch, copies, sustained=axes["mode"] == "sustained")
-            operands.check_sampled("after timing", fast)
+            timing = _tuned_timing(axes, candidates, operands)
 
         bench.note(launches_per_batch=timing.batch, weight_copies=copies)
         ceiling = limit(gemm, device, timing.clock_mhz, cold)

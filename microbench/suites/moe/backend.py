@@ -9,12 +9,13 @@ from microbench.core.arch import Arch
 from microbench.core.records import Axes, Case, CaseResult
 from microbench.harness.bench import Bench
 from microbench.harness.probe import Axis, Probe
+from microbench.harness.timing import Timing
 from microbench.suites.gemm.backend import (
     LARGEST_DIMENSION,
     LOWEST,
     Candidate,
+    race_usable,
     tensor_limit,
-    with_usable,
 )
 from microbench.suites.gemm.cute import MULTIPLES
 from microbench.suites.gemm.model import is_emulated, limiting_dtype
@@ -85,22 +86,22 @@ class MoeBackend(Probe):
         operands = Operands(bench, grouped, copies)
         with self.candidates(operands) as candidates:
 
-            def race(usable: list[int]) -> Candidate:
-                place, tried = bench.timer.fastest([candidates[i].launch for i in usable], copies)
-                bench.note(tuning=f"number {usable[place] + 1} of {tried} timed")
-                return candidates[usable[place]]
+            def checked_timing(index: int) -> Timing:
+                launch = candidates[index].launch
+                operands.poison_output()
+                launch(0)
+                operands.check_sampled("before timing")
+                operands.poison_output()
+                timing = bench.time(launch, copies)
+                operands.check_sampled("after timing")
+                return timing
 
             operands.fill_normal()
-            name, launch = with_usable(candidates, race)
-            operands.poison_output()
-            launch(0)
-            operands.check_sampled("before timing")
-            operands.poison_output()
-            timing = bench.time(launch, copies)
-            operands.check_sampled("after timing")
-            operands.check_exact(launch)
+            race, timing = race_usable(candidates, copies, bench).timed(checked_timing)
+            operands.check_exact(candidates[race.winner].launch)
 
-        bench.note(algorithm=name, launches_per_batch=timing.batch, weight_copies=copies)
+        bench.note(algorithm=candidates[race.winner].name, tuning=str(race))
+        bench.note(launches_per_batch=timing.batch, weight_copies=copies)
         bench.note(used_experts=grouped.used, most_rows=max(grouped.sizes))
         bench.record_timed("time", timing, [seconds * 1e6 for seconds in timing.seconds], "µs")
         bench.record_rate("bandwidth", timing, grouped.weight_bytes, "GB/s", limits.dram(device))

@@ -8,7 +8,7 @@ from microbench.suites.gemm import backend, operands
 from microbench.suites.gemm.cublaslt import Cublaslt
 from microbench.suites.gemm.model import Gemm
 from microbench.suites.gemm.quantise import Quantise
-from tests.fakes.cublaslt import FakeLt, gemm_kernels
+from tests.fakes.cublaslt import FakeLt, gemm_kernels, slow_the_winner_after_its_race
 from tests.fakes.devices import B200, H100, RTX_PRO_6000
 from tests.fakes.gpu import FakeGpu, bench_on
 from tests.fakes.runs import GEMM_AXES
@@ -65,6 +65,17 @@ def test_a_sustained_case_keeps_the_winner_of_its_own_burst(monkeypatch):
     burst = tuning()
     assert tuning(mode="sustained") == f"{burst} for the burst case"
     assert tuning(mode="sustained", m=8) == tuning() == burst
+
+
+def test_an_algorithm_that_slows_after_its_race_is_replaced_for_the_sustained_case_too(monkeypatch):
+    gpu = FakeGpu(H100, gemm_kernels())
+    FakeLt(gpu, monkeypatch)
+    burst, sustained = bench_on(gpu), bench_on(gpu)
+    slow_the_winner_after_its_race(burst)
+    for bench, mode in ((burst, "burst"), (sustained, "sustained")):
+        Cublaslt().measure(GEMM_AXES | RAGGED | {"mode": mode}, bench)
+        assert bench.result.metric("time").value == pytest.approx(0.3e6)
+        assert bench.result.details["tuning"].startswith("number 1 of 2 timed, since number 2")
 
 
 def drop_last_term(first, second):

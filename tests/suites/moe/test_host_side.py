@@ -8,6 +8,7 @@ from microbench.suites.moe.cublaslt import Cublaslt
 from microbench.suites.moe.cute import Cute
 from microbench.suites.moe.model import Grouped
 from microbench.suites.moe.operands import Operands, weight_period
+from tests.fakes.cublaslt import slow_the_winner_after_its_race
 from tests.fakes.devices import B200, H100, RTX_PRO_6000
 from tests.fakes.gpu import bench_on
 from tests.fakes.moe import MOE_AXES, SECONDS, ManyLt, MoeGpu
@@ -121,6 +122,17 @@ def test_the_librarys_batched_call_takes_even_groups(measure, dtype):
     result = measure(B200, dtype=dtype, backend="cublaslt_batched", **even).result
     assert len(result.checks) == 4
     assert result.details["used_experts"] == 2
+
+
+def test_a_batched_algorithm_that_slows_after_its_race_is_replaced(monkeypatch):
+    even = {"experts": 2, "tokens": 128, "n": 128, "k": 64, "routing": "even"}
+    axes = RAGGED | even | {"backend": "cublaslt_batched"}
+    gpu = MoeGpu(replace(H100, l2_bytes=1024), monkeypatch)
+    ManyLt(gpu, monkeypatch)
+    bench = bench_on(gpu, axes=axes)
+    slow_the_winner_after_its_race(bench)
+    Cublaslt().measure(axes, bench)
+    assert bench.result.metric("time").value == pytest.approx(2 * 0.3e6)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ from microbench.suites.topology import locality
 
 # Ragged in every dimension, and one for each set of tile configurations.
 GEMM = {"m": [5, 13, 40, 100, 300], "n": 264, "k": 1184, "mode": "burst", "cache": "hot"}
+# The emulation builds its larger tiles only for products that fill the GPU with them.
+WIDE_NVFP4 = GEMM | {"dtype": "nvfp4", "m": [100, 190, 250], "n": 8200, "k": 4128}
 EXPERTS = {"experts": 6, "top_k": 2, "n": 264, "k": 1184, "tokens": [6, 99, 702]}
 SKEWED = EXPERTS | {"routing": "skewed"}
 SEQUENCES = {"batch": 5, "kv_len": 777, "lengths": "ragged"}
@@ -39,7 +41,7 @@ SEQUENCES = {"batch": 5, "kv_len": 777, "lengths": "ragged"}
 PORTABLE = {"backend": "cute_mma_sync"}
 SMALL_SHAPES = {
     "gemm.cublaslt": [GEMM],
-    "gemm.cute": [GEMM, GEMM | PORTABLE | {"dtype": ["bf16", "nvfp4_bf16"]}],
+    "gemm.cute": [GEMM, WIDE_NVFP4, GEMM | PORTABLE | {"dtype": ["bf16", "nvfp4_bf16"]}],
     "attention.decode": [SEQUENCES],
     "attention.mla": [SEQUENCES],
     "moe.grouped": [SKEWED, SKEWED | PORTABLE | {"dtype": ["bf16", "nvfp4"]}],

@@ -101,7 +101,7 @@ def test_two_healthy_cards_pass_either_way_and_it_says_that_they_are_two(quick):
 
 @pytest.mark.parametrize(
     ("probe", "factor"),
-    [("instruction.fence", 1417 / 1276), ("bandwidth.host", 55.5 / 50.6), ("moe.library", 1.15)],
+    [("instruction.fence", 1417 / 1276), ("bandwidth.host", 55.5 / 50.6)],
 )
 def test_what_healthy_h100s_have_differed_by_passes_and_half_as_much_time_again_does_not(
     probe, factor

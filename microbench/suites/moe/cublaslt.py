@@ -22,7 +22,7 @@ from microbench.suites.gemm.known_faults import known_fault
 from microbench.suites.gemm.matmul import WORKSPACE_BYTES, Matmul, Pointers
 from microbench.suites.moe import operands as preparing
 from microbench.suites.moe.backend import MoeBackend, moe_axes
-from microbench.suites.moe.metrics import BATCHED, LIBRARY_RECORDED, NEEDS
+from microbench.suites.moe.metrics import BATCHED, NEEDS
 from microbench.suites.moe.model import Grouped
 from microbench.suites.moe.operands import MOST_EXPERTS, Operands
 from microbench.suites.moe.tiled import WARP
@@ -110,7 +110,6 @@ class Cublaslt(MoeBackend):
     """
 
     name = "moe.library"
-    metrics = LIBRARY_RECORDED
     axes = moe_axes(GROUPED, BATCHED, default=(GROUPED, BATCHED))
     scratch_bytes = WORKSPACE_BYTES
     checked_by = {

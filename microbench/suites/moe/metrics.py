@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from msgspec.structs import replace
-
 from microbench.core import ratings
 from microbench.core.arch import Feature
 from microbench.core.declarations import Metric, Spread
-from microbench.core.health_rules import Health
 from microbench.suites.quantities import COMPUTE_HEALTH, RANDOM_FILL
 
 NEEDS = {"bf16": None, "fp8": Feature.FP8, "nvfp4": Feature.BLOCK_SCALED}
@@ -29,14 +26,11 @@ _figure = partial(
     implementation=("backend",),
     libraries=("cublas",),
 )
-# One of cuBLASLt's batched algorithms can win its race, and then run up to 15% slower.
-_erratic = partial(replace, spread=Spread(run=0.15, card=0.2), health=Health(warn=0.2, fail=0.3))
 RECORDED = (
     _figure("bandwidth", "Weights read", "GB/s"),
     _figure("throughput", "Throughput", "TFLOP/s"),
     _figure("time", "Time", "µs", better="lower"),
 )
-LIBRARY_RECORDED = tuple(map(_erratic, RECORDED))
 
 
 def _of_dtype(dtype: str) -> Iterator[Metric]:
@@ -50,7 +44,7 @@ def _of_dtype(dtype: str) -> Iterator[Metric]:
     for phase, rate in phases.items():
         key, title = f"moe.{phase}.{dtype}", f"{dtype} experts, {phase}"
         yield rate(f"{key}.peak", title, headline=dtype == "bf16")
-        yield _erratic(rate(f"{key}.batched", f"{title}, as a batched call"))
+        yield rate(f"{key}.batched", f"{title}, as a batched call")
         yield layer(f"{key}.layer", f"{dtype} whole expert layer, {phase}")
     yield ours(f"moe.{dtype}.time", f"{dtype} grouped GEMM", "µs", better="lower", x=TOKENS)
     yield layer(f"moe.{dtype}.layer_time", f"{dtype} whole expert layer", x=TOKENS)

@@ -29,17 +29,29 @@ class Race(NamedTuple):
         """For a race between only these of the candidates."""
         return self._replace(winner=indices[self.winner], runner_up=indices[self.runner_up])
 
-    def timed(self, checked_timing: Callable[[int], "Timing"]) -> tuple[Self, "Timing"]:
+    def timed(
+        self, checked_timing: Callable[[int], "Timing"], checks: list[str]
+    ) -> tuple[Self, "Timing"]:
         """Times the winner afresh. An erratic one can win on its good laps, so if it now falls
         behind the runner-up's pace in the race, the runner-up is timed too, and may replace it.
 
-        The timing that is returned is always the last one made, so the outputs are its own.
+        The timing that is returned is the last one made, so the outputs are its own. So are the
+        lines that this adds to the case's `checks`.
         """
-        timing = checked_timing(self.winner)
-        seconds = statistics.median(timing.seconds)
+        earlier = len(checks)
+
+        def afresh(index: int) -> tuple["Timing", float]:
+            del checks[earlier:]
+            timing = checked_timing(index)
+            return timing, statistics.median(timing.seconds)
+
+        timing, seconds = afresh(self.winner)
         if seconds <= RELAPSE * self.runner_up_s:
             return self, timing
-        second = checked_timing(self.runner_up)
-        if statistics.median(second.seconds) < seconds:
-            return type(self)(self.runner_up, self.tried, self.winner, seconds, True), second
-        return self, checked_timing(self.winner)
+        rival, rival_s = afresh(self.runner_up)
+        if rival_s >= seconds:
+            timing, seconds = afresh(self.winner)
+            if seconds <= RELAPSE * rival_s:
+                return self, timing
+            rival, _ = afresh(self.runner_up)
+        return type(self)(self.runner_up, self.tried, self.winner, seconds, relapsed=True), rival

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from microbench.harness.race import Race
+from microbench.harness.stopwatch import Lap
+from microbench.harness.timing import Timing
 from tests.harness.test_timing import checked_bench
 
 
@@ -16,9 +18,11 @@ def outcome(*paces):
 
     def checked_timing(index):
         timed.append(index)
+        bench.check_equal(f"the output of {index}", 1, 1)
         return bench.time(launches[index])
 
-    race, timing = bench.timer.fastest(launches).timed(checked_timing)
+    race, timing = bench.timer.fastest(launches).timed(checked_timing, bench.result.checks)
+    assert bench.result.checks == ["a check", f"the output of {race.winner}"]
     return race, timing.seconds[0] * 1e3, timed
 
 
@@ -37,6 +41,12 @@ def test_a_winner_that_is_not_clearly_behind_any_rival_is_timed_once(paces):
 def test_where_both_slow_the_winner_stays_and_makes_the_last_outputs():
     race, milliseconds, timed = outcome((2, 2.2), (2.02, 2.3))
     assert (race.winner, timed, milliseconds) == (0, [0, 1, 0], pytest.approx(2.2))
+
+
+def test_a_winner_that_stays_and_then_slows_again_gives_way():
+    laps = iter([1.035, 1.04, 1.15, 1.041])
+    race, timing = Race(0, 2, 1, 1.01).timed(lambda _: Timing(1, laps=[Lap(next(laps), None)]), [])
+    assert (race.winner, timing.seconds) == (1, [1.041])
 
 
 @pytest.mark.parametrize("seed", range(12))

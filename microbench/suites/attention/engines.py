@@ -155,6 +155,6 @@ def tuned_timing(
 ) -> Timing:
     bench = operands.bench
     race = bench.timer.fastest([engine.launch for engine in engines], operands.copies)
-    race, timing = race.timed(lambda index: checked_timing(engines[index].launch))
+    race, timing = race.timed(lambda i: checked_timing(engines[i].launch), bench.result.checks)
     bench.note(library=version(), algorithm=engines[race.winner].name, tuning=str(race))
     return timing

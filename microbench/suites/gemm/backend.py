@@ -125,7 +125,7 @@ def _tuned_timing(axes: Axes, candidates: list[Candidate], operands: Operands) -
     if sustained:  # It is slower than any lap of a race, so those say nothing against it.
         timing = checked_timing(races[key].winner)
     else:
-        races[key], timing = races[key].timed(checked_timing)
+        races[key], timing = races[key].timed(checked_timing, bench.result.checks)
     tuning = str(races[key]) + (" for the burst case" if reused else "")
     bench.note(algorithm=candidates[races[key].winner].name, tuning=tuning)
     return timing

@@ -97,7 +97,8 @@ class MoeBackend(Probe):
                 return timing
 
             operands.fill_normal()
-            race, timing = race_usable(candidates, copies, bench).timed(checked_timing)
+            race = race_usable(candidates, copies, bench)
+            race, timing = race.timed(checked_timing, bench.result.checks)
             operands.check_exact(candidates[race.winner].launch)
 
         bench.note(algorithm=candidates[race.winner].name, tuning=str(race))

@@ -31,6 +31,7 @@ class Plot:
     # The legend's name for each curve, by its key after `copy.`. Comparisons draw the first two.
     series: dict[str, str]
     reading: Callable[[Curve], str]
+    footnote: str = ""
 
 
 def _peak(curve: Curve) -> str:
@@ -71,6 +72,7 @@ BOXES = _from_each_memory({"box": "TMA"}, "throughput")
 STORES = _from_each_memory({"tma_store": "TMA"}, "throughput", "to")
 PAGED = _paths("paged.{}.throughput") | {"paged.tma.throughput_one_warp": "TMA, one warp a block"}
 SHARED = _from_each_memory({"multicast": "multicast", "separate": "separate TMA"}, "throughput")
+DELIVERED = "Bytes count at every block that gets them, so these rates can pass the memory's own."
 DSMEM = {"dsmem.throughput_loads": "loading", "dsmem.throughput_bulk": "bulk copy"}
 PLOTS = (
     Plot("dram", "Filling shared memory from DRAM", IN_FLIGHT, _paths("{}.throughput"), _knee),
@@ -81,7 +83,7 @@ PLOTS = (
     Plot("boxes", "TMA boxes cut from a wider matrix", "width of the box", BOXES, _knee),
     Plot("stores", "TMA stores", IN_FLIGHT, STORES, _peak),
     Plot("paged", "Gathering scattered pages from DRAM", "page size", PAGED, _knee),
-    Plot("multicast", "One tile to every block of a cluster", CLUSTER, SHARED, _peak),
+    Plot("multicast", "One tile to every block of a cluster", CLUSTER, SHARED, _peak, DELIVERED),
     Plot("dsmem", "Distributed shared memory", CLUSTER, DSMEM, _peak),
 )
 
@@ -121,7 +123,7 @@ def _chart(plot: Plot, sources: Sequence[Source], lines: list[Line]) -> Chart:
         f"{whose(sources, source)}{name}{captions.caveat(curve)} {plot.reading(curve)}"
         for source, _, name, curve in chain.from_iterable(own)
     ]
-    chart.reading = captions.sentence(clauses, sources)
+    chart.reading, chart.footnote = captions.sentence(clauses, sources), plot.footnote
     return chart
 
 

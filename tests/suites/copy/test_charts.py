@@ -46,6 +46,7 @@ def test_a_whole_run_gets_every_figure_with_a_reading_from_its_data(ours):
         "TMA peaks at 3100 GB/s and reaches 90% of that by 32 KiB."
     )
     assert "700 cycles for 512 B and 1300 cycles for 64 KiB" in figures["copy-alone"].reading
+    assert "at every block" in figures["copy-multicast"].render(with_files=False).footnote
     assert "TMA: 90% by 32 KiB" in figures["copy-dram"].render(with_files=False).svg
 
 

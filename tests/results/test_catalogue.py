@@ -6,7 +6,7 @@ import pytest
 
 from microbench.core import registry
 from microbench.core.ratings import is_rating
-from microbench.results import catalogue
+from microbench.results import catalogue, sources
 from microbench.results.catalogue.schema import all_entries, citations
 from microbench.suites.gemm.model import WIDTHS, Gemm
 
@@ -108,6 +108,19 @@ def test_each_rating_has_one_preferred_figure_and_it_comes_first():
         preferred = [rating.key for rating in entry.ratings if not rating.disputed]
         assert sorted(preferred) == sorted({rating.key for rating in entry.ratings})
         assert not any(catalogue.source(entry).finding(key).disputed for key in preferred)
+
+
+@pytest.mark.parametrize("name", ["H100", "H200"])
+def test_ratings_are_what_the_recorded_card_reports(name):
+    recorded = sources.resolve(name)
+    device = recorded.run.info.device
+    reported = {
+        "spec.sm_count": device.sm_count,
+        "spec.l2": device.l2_bytes,
+        "spec.shared_per_sm": device.shared_per_sm,
+        "spec.power": device.default_power_limit_w,
+    }
+    assert {key: recorded.finding(key).value for key in reported} == reported
 
 
 def test_tensor_ratings_agree_with_the_architecture_table():

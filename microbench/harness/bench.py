@@ -131,6 +131,24 @@ class Bench:
         self._require_check()
         return (self.timer.sustained if sustained else self.timer.burst)(launch, rotation)
 
+    def time_between_checks(
+        self,
+        launch: Launch,
+        poison: Callable[[], object],
+        check: Callable[[str], object],
+        rotation: int = 1,
+        sustained: bool = False,
+    ) -> Timing:
+        """As `time`. The output is poisoned ahead of each check's launches, so a stale one fails.
+        `check` is given the words for when it runs."""
+        poison()
+        launch(0)
+        check("before timing")
+        poison()
+        timing = self.time(launch, rotation, sustained)
+        check("after timing")
+        return timing
+
     def record(self, name: str, samples: Sequence[float], unit: str, **fields: Any) -> Measurement:
         """The median of `samples`. `fields` are further ones of Measurement."""
         self._require_check()

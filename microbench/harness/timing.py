@@ -192,8 +192,8 @@ class Timer:
         batch = rotation * math.ceil(whole / repeats / rotation)
         affordable = max(1, int(4 * self.sampling.budget_s / (whole * seconds)))
         tried = candidates[:affordable]
-        laps = 1 + len(HEAT_MARGINS) + len(FINAL_MARGINS)
-        self.extend_watchdog(laps * len(tried) * whole * seconds)
+        most_laps = 1 + len(HEAT_MARGINS) + len(FINAL_MARGINS)
+        self.extend_watchdog(most_laps * len(tried) * whole * seconds)
         if len(tried) == 1:
             return Race(0, 1, 0)
         for launch in tried[1:]:

@@ -47,13 +47,9 @@ def even_if_alone(axes: Axes) -> Axes:
 def checked_timing(launch: Launch, operands: Operands) -> Timing:
     """Times a forward pass, with its output checked before and after."""
     operands.check_means(launch)
-    operands.poison_output()
-    launch(0)
-    operands.check_sampled("before timing")
-    operands.poison_output()
-    timing = operands.bench.time(launch, operands.copies)
-    operands.check_sampled("after timing")
-    return timing
+    return operands.bench.time_between_checks(
+        launch, operands.poison_output, operands.check_sampled, operands.copies
+    )
 
 
 def record_time(timing: Timing, operands: Operands) -> None:

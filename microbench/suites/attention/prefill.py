@@ -114,13 +114,7 @@ def _backward(operands: Operands, training: Plans, backward: Plans) -> Timing:
     operands.check_sampled("of the forward pass")
 
     def checked_timing(launch: Launch) -> Timing:
-        gradients.poison()
-        launch(0)
-        gradients.check_sampled("before timing")
-        gradients.poison()
-        timing = operands.bench.time(launch)
-        gradients.check_sampled("after timing")
-        return timing
+        return operands.bench.time_between_checks(launch, gradients.poison, gradients.check_sampled)
 
     return engines.tuned_timing(
         engines.load(backward, operands, gradients), operands, checked_timing

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -110,13 +111,10 @@ def _tuned_timing(axes: Axes, candidates: list[Candidate], operands: Operands) -
         launch = candidates[index].launch
         operands.check_exact(launch)
         operands.fill(fill)
-        operands.poison_output()
-        launch(0)
-        operands.check_sampled("before timing", fast)
-        operands.poison_output()
-        timing = bench.time(launch, operands.copies, sustained)
-        operands.check_sampled("after timing", fast)
-        return timing
+        check = partial(operands.check_sampled, fast_accumulate=fast)
+        return bench.time_between_checks(
+            launch, operands.poison_output, check, operands.copies, sustained
+        )
 
     reused = sustained and key in races
     if not reused:

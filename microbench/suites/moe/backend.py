@@ -87,14 +87,9 @@ class MoeBackend(Probe):
         with self.candidates(operands) as candidates:
 
             def checked_timing(index: int) -> Timing:
-                launch = candidates[index].launch
-                operands.poison_output()
-                launch(0)
-                operands.check_sampled("before timing")
-                operands.poison_output()
-                timing = bench.time(launch, copies)
-                operands.check_sampled("after timing")
-                return timing
+                return bench.time_between_checks(
+                    candidates[index].launch, operands.poison_output, operands.check_sampled, copies
+                )
 
             operands.fill_normal()
             race = race_usable(candidates, copies, bench)

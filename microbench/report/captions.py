@@ -36,12 +36,13 @@ def edition(measured_on: str, device: str) -> str:
     return words if "edition" in words else f"{words} edition"
 
 
-def bar_text(finding: Finding, device: str) -> str:
+def bar_text(finding: Finding, device: str, with_power: bool) -> str:
     """What stands at the end of a bar. With a `device`, it names another edition of that."""
     tilde = "~" if finding.approximate else ""
     text = finding.shown if finding.value is None else tilde + number(finding.value)
     words = [
         f"{text} of {number(finding.limit.value)}" if finding.limit else text,
+        f"{finding.power_w:.0f} W" if with_power and finding.power_w else "",
         "emulated" if finding.emulated else "",
         "doubtful" if finding.doubtful else "",
         edition(finding.measured_on, device) if finding.measured_on and device else "",

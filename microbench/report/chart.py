@@ -19,11 +19,12 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import LayoutEngine
+from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
 
 from microbench.comparison import kinds
 from microbench.core.units import number, quantity, size
-from microbench.report import colours, export, labels
+from microbench.report import colours, export, labels, overlaps
 from microbench.report.captions import Bar, bar_text
 from microbench.report.colours import GRID, INK, MUTED, PAPER
 from microbench.report.findings import conditions_text, provenance_text
@@ -122,6 +123,7 @@ class Chart:
         self._cited: dict[tuple[str, str], tuple[str, Curve]] = {}
         self._hovers: list[tuple[Axes, float, float, str]] = []
         self._labels: list[labels.Label] = []
+        self._solid_lines: list[Line2D] = []
         self._bar_names: Sequence[str] = ()
 
     def axes(self, x: str, y: str, x_scale: Scale = "linear", y_scale: Scale = "linear") -> None:
@@ -164,7 +166,7 @@ class Chart:
         if curve.url or (curve.provenance == "published" and curve.source != NO_AUTHOR):
             owner = source.name if len(self.sources) > 1 else ""
             self._cited.setdefault((curve.source, curve.url), (owner, curve))
-        self.ax.plot(
+        (line,) = self.ax.plot(
             [point.x for point in curve.points],
             [point.y for point in curve.points],
             color=colour,
@@ -174,11 +176,15 @@ class Chart:
             markerfacecolor=colour if ours else PAPER,
             label=name,
         )
+        if joined and ours and curve.points:
+            self._solid_lines.append(line)
         for point in curve.points:
             place = f"{quantity(point.y, curve.unit)} at {quantity(point.x, curve.x_unit)}"
             self.hover(point.x, point.y, f"{name}: {place}\n{conditions_text(point.conditions)}")
 
-    def bars(self, rows: Sequence[Bar], series: Sequence[int] = ()) -> None:
+    def bars(
+        self, rows: Sequence[Bar], series: Sequence[int] = (), with_power: bool = False
+    ) -> None:
         """A horizontal bar for each finding, with a tick at its physical limit.
 
         With several sources, bars of one name stand together under it, in their sources' colours.
@@ -190,7 +196,8 @@ class Chart:
         names, middles, top = [], [], 0.0
         for members in groups.values():
             for offset, index in enumerate(members):
-                self._finding_bar(top + offset, rows[index], series[index] if series else 0)
+                own_series = series[index] if series else 0
+                self._finding_bar(top + offset, rows[index], own_series, with_power)
             name, _, first = rows[members[0]]
             names.append(name if several else ", ".join(filter(None, (name, first.measured_on))))
             middles.append(top + (len(members) - 1) / 2)
@@ -207,14 +214,14 @@ class Chart:
         if limits := sorted({limit_name(finding) for _, _, finding in rows if finding.limit}):
             self.ax.plot([], [], "|", color=INK, markersize=11, label=" or ".join(limits))
 
-    def _finding_bar(self, place: float, row: Bar, series: int) -> None:
+    def _finding_bar(self, place: float, row: Bar, series: int, with_power: bool) -> None:
         name, source, finding = row
         value = finding.value or 0
         self.bar(place, value, self.colour(source, series), finding.provenance == "measured")
         if finding.limit:
             self.ax.vlines(finding.limit.value, place - 0.42, place + 0.42, INK, linewidth=1.2)
         self.ax.annotate(
-            bar_text(finding, source.device if len(self.sources) > 1 else ""),
+            bar_text(finding, source.device if len(self.sources) > 1 else "", with_power),
             *((max(value, finding.limit.value) if finding.limit else value, place), (4, 0)),
             textcoords="offset points",
             va="center",
@@ -269,6 +276,9 @@ class Chart:
         assert engine
         self.figure.set_layout_engine(None)  # Laid out once, for both formats.
         width, height = self.figure.get_size_inches()
+        if len(self._shown) > 1:
+            self.ax.get_xlim(), self.ax.get_ylim()  # Settles the view, which the transforms need.
+            overlaps.uncover(self._solid_lines)
         placed = self._lay_out(engine)
         drawing, narrow = self._with_hovers(export.svg(canvas)), ""
         files = export.files(canvas, drawing, self.slug, self.title) if with_files else {}

@@ -121,6 +121,48 @@ def test_a_device_keeps_its_colour_and_two_runs_of_it_differ():
     assert len(set(colours.of_sources([h100, h100, b200, rtx]))) == 4
 
 
+@pytest.mark.parametrize(
+    ("factors", "borders"),
+    [
+        ((1, 1.001), [1, 0]),
+        ((1, 1.1), [0, 0]),
+        ((1, 2, 1), [1, 0, 0]),
+        ((1, 1, 1, 1, 1), [3, 3, 2, 1, 0]),
+    ],
+)
+def test_a_curve_under_another_cards_shows_as_its_border(factors, borders):
+    cited = {"title": "T", "unit": "µs", "provenance": "measured", "source": "lab"}
+    cards = [Source(f"card {n}", "H100", [], []) for n in range(len(factors))]
+    with chart.style():
+        drawn = chart.Chart("line", "T", cards)
+        drawn.axes("size", "µs", x_scale="log2")
+        for card, factor in zip(cards, factors, strict=True):
+            points = [Point(2**x, 100 * x * factor) for x in range(1, 6)]
+            drawn.curve(card, Curve(key="a.b", x_name="size", x_unit="", points=points, **cited))
+        drawn.render(with_files=False)
+    widths = [line.get_linewidth() for line in drawn.ax.lines]
+    assert widths == pytest.approx([1.6 + 2.4 * each for each in borders])
+
+
+def test_two_cards_bars_of_one_quantity_stand_under_one_name(monkeypatch):
+    names, draw = defaultdict(set), chart.Chart.bars
+
+    def bars(made, rows, *rest):
+        for name, _, finding in rows:
+            names[made.slug, finding.key].add(name)
+        draw(made, rows, *rest)
+
+    monkeypatch.setattr(chart.Chart, "bars", bars)
+    monkeypatch.setattr(chart.Chart, "render", lambda made, with_files: made)
+    cards = [resolve("H100"), resolve("H200")]
+    drawn = {each.slug: each for section in sections(cards) for each in section.pictures}
+    assert {key: own for key, own in names.items() if len(own) > 1} == {}
+    watts = cards[0].finding("mma.wgmma.bf16.sustained").power_w
+    assert any(
+        each.get_text().endswith(f" {watts:.0f} W") for each in drawn["mma-sustained"].ax.texts
+    )
+
+
 def roofline_of(*sources):
     with chart.style():
         (found,) = (c for c in gemm_figures.charts(sources) if c.slug == "gemm-roofline-bf16")

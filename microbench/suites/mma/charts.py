@@ -36,10 +36,18 @@ def _dtype(finding: Finding) -> str:
     return finding.key.split(".")[2]
 
 
-def _bars(slug: str, title: str, sources: Sequence[Source], unit: str, rows: list[Bar]) -> Chart:
+def _bars(
+    slug: str,
+    title: str,
+    sources: Sequence[Source],
+    unit: str,
+    rows: list[Bar],
+    with_power: bool = False,
+) -> Chart:
     chart = Chart(slug, title, sources, height=max(2.4, 0.9 + 0.24 * len(rows)))
     chart.axes(f"{unit}, dense", "")
-    chart.bars(rows, [list(FAMILIES.values()).index(_family(finding)) for _, _, finding in rows])
+    series = [list(FAMILIES.values()).index(_family(finding)) for _, _, finding in rows]
+    chart.bars(rows, series, with_power)
     return chart
 
 
@@ -197,7 +205,7 @@ def _tmem(sources: Sequence[Source]) -> Iterator[Chart]:
 
 def _sustained(sources: Sequence[Source]) -> Iterator[Chart]:
     rows = [
-        (f"{dtype} {label}" + (f", {held.power_w:.0f} W" if held.power_w else ""), source, held)
+        (f"{dtype} {label}", source, held)
         for dtype in DTYPES
         for family, label in FAMILIES.items()
         for source in sources
@@ -205,7 +213,9 @@ def _sustained(sources: Sequence[Source]) -> Iterator[Chart]:
     ]
     if len(captions.quotable(rows)) < 2:  # One bar says no more than its row of the table.
         return
-    chart = _bars("mma-sustained", "Under sustained load", sources, WHOLE_CHIP, rows)
+    chart = _bars(
+        "mma-sustained", "Under sustained load", sources, WHOLE_CHIP, rows, with_power=True
+    )
     clauses = []
     for _, source, held in captions.like_with_like(rows, _dtype):
         name = f"{whose(sources, source)}{_dtype(held)} {_family(held)}"

@@ -123,7 +123,7 @@ class Chart:
         self._cited: dict[tuple[str, str], tuple[str, Curve]] = {}
         self._hovers: list[tuple[Axes, float, float, str]] = []
         self._labels: list[labels.Label] = []
-        self._solid_lines: list[Line2D] = []
+        self._curve_lines: list[Line2D] = []
         self._bar_names: Sequence[str] = ()
 
     def axes(self, x: str, y: str, x_scale: Scale = "linear", y_scale: Scale = "linear") -> None:
@@ -176,8 +176,8 @@ class Chart:
             markerfacecolor=colour if ours else PAPER,
             label=name,
         )
-        if joined and ours and curve.points:
-            self._solid_lines.append(line)
+        if curve.points:
+            self._curve_lines.append(line)
         for point in curve.points:
             place = f"{quantity(point.y, curve.unit)} at {quantity(point.x, curve.x_unit)}"
             self.hover(point.x, point.y, f"{name}: {place}\n{conditions_text(point.conditions)}")
@@ -278,7 +278,7 @@ class Chart:
         width, height = self.figure.get_size_inches()
         if len(self._shown) > 1:
             self.ax.get_xlim(), self.ax.get_ylim()  # Settles the view, which the transforms need.
-            overlaps.uncover(self._solid_lines)
+            overlaps.uncover(self._curve_lines)
         placed = self._lay_out(engine)
         drawing, narrow = self._with_hovers(export.svg(canvas)), ""
         files = export.files(canvas, drawing, self.slug, self.title) if with_files else {}

@@ -7,30 +7,31 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 HIDDEN_WITHIN = 1.5  # In points, about a line's width.
-BORDER = 2.4  # Added to a hidden line's width and its markers' size, in points.
+HIDDEN_SHARE = 0.4  # Of a curve's points. Two rooflines often share only their upper half.
+BORDER = 2.4  # In points.
 MOST_BORDERS = 3  # More would be a band that says nothing.
 
 
 def uncover(lines: Sequence[Line2D]) -> None:
-    """Widens each line that mostly lies under its counterpart, so that it shows as a border."""
+    """Enlarges a curve once for each source that hides much of it, so that it shows as a border."""
     drawn = sorted(lines, key=Line2D.get_zorder)
-    places = [np.asarray(line.get_transform().transform(line.get_xydata())) for line in drawn]
-    borders = [0] * len(drawn)
-    for index in reversed(range(len(drawn))):
-        line = drawn[index]
-        for above in range(index + 1, len(drawn)):
-            if _is_counterpart(drawn[above], line) and _hides(places[above], places[index]):
-                borders[index] = max(borders[index], min(borders[above] + 1, MOST_BORDERS))
-        line.set_linewidth(line.get_linewidth() + BORDER * borders[index])
-        line.set_markersize(line.get_markersize() + BORDER * borders[index])
+    for index, line in enumerate(drawn):
+        colours = {above.get_color() for above in drawn[index + 1 :] if _hides(above, line)}
+        growth = BORDER * min(len(colours - {line.get_color()}), MOST_BORDERS)
+        line.set_markersize(line.get_markersize() + growth)
+        if line.get_linestyle() == "-":  # Dashes would grow with the width.
+            line.set_linewidth(line.get_linewidth() + growth)
 
 
-def _is_counterpart(one: Line2D, other: Line2D) -> bool:
-    """A marker stands for a series, and a colour for a source."""
-    return one.get_marker() == other.get_marker() and one.get_color() != other.get_color()
+def _hides(upper: Line2D, lower: Line2D) -> bool:
+    above, below = _places(upper), _places(lower)
+    if upper.get_linestyle() == "None":
+        gaps = np.array([np.linalg.norm(above - point, axis=1).min() for point in below])
+    else:
+        across, up = above[np.argsort(above[:, 0])].T
+        gaps = abs(np.interp(below[:, 0], across, up, left=np.inf, right=np.inf) - below[:, 1])
+    return bool(np.mean(gaps < HIDDEN_WITHIN) > HIDDEN_SHARE)
 
 
-def _hides(upper: NDArray[np.float64], lower: NDArray[np.float64]) -> bool:
-    across, up = upper[np.argsort(upper[:, 0])].T
-    heights = np.interp(lower[:, 0], across, up, left=np.inf, right=np.inf)
-    return bool(np.mean(abs(heights - lower[:, 1]) < HIDDEN_WITHIN) > 0.5)
+def _places(line: Line2D) -> NDArray[np.float64]:
+    return np.asarray(line.get_transform().transform(line.get_xydata()))

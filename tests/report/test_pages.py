@@ -125,23 +125,30 @@ def test_a_device_keeps_its_colour_and_two_runs_of_it_differ():
     ("factors", "borders"),
     [
         ((1, 1.001), [1, 0]),
-        ((1, 1.1), [0, 0]),
+        ((1, 1.2), [0, 0]),
         ((1, 2, 1), [1, 0, 0]),
         ((1, 1, 1, 1, 1), [3, 3, 2, 1, 0]),
     ],
 )
-def test_a_curve_under_another_cards_shows_as_its_border(factors, borders):
-    cited = {"title": "T", "unit": "µs", "provenance": "measured", "source": "lab"}
+@pytest.mark.parametrize(
+    ("provenance", "joined", "widening"),
+    [("measured", True, 2.4), ("measured", False, 0), ("published", True, 0)],
+)
+def test_a_curve_under_another_cards_shows_as_its_border(
+    factors, borders, provenance, joined, widening
+):
+    cited = {"title": "T", "unit": "µs", "provenance": provenance, "source": "lab"}
     cards = [Source(f"card {n}", "H100", [], []) for n in range(len(factors))]
     with chart.style():
         drawn = chart.Chart("line", "T", cards)
         drawn.axes("size", "µs", x_scale="log2")
         for card, factor in zip(cards, factors, strict=True):
             points = [Point(2**x, 100 * x * factor) for x in range(1, 6)]
-            drawn.curve(card, Curve(key="a.b", x_name="size", x_unit="", points=points, **cited))
+            curve = Curve(key="a.b", x_name="size", x_unit="", points=points, **cited)
+            drawn.curve(card, curve, joined=joined)
         drawn.render(with_files=False)
-    widths = [line.get_linewidth() for line in drawn.ax.lines]
-    assert widths == pytest.approx([1.6 + 2.4 * each for each in borders])
+    sizes = [(line.get_markersize(), line.get_linewidth()) for line in drawn.ax.lines]
+    assert sizes == [(5 + 2.4 * each, 1.6 + widening * each) for each in borders]
 
 
 def test_two_cards_bars_of_one_quantity_stand_under_one_name(monkeypatch):
